@@ -1,0 +1,173 @@
+//! One tag over HTTP.
+
+use std::time::{Duration, Instant};
+
+use crate::report::{at_least, at_most, figure, median};
+use crate::rivals::Rival;
+use crate::scale::resident_kib;
+use crate::support::{Database, Node, until};
+use crate::wrk::{self, Load};
+use crate::{Bench, start};
+
+pub fn url(node: &Node, path: &str) -> String {
+    format!("{}{path}", node.url)
+}
+
+pub fn against_rivals(bench: &Bench) {
+    let (node, redis) = (start(Database::mysql().node()), Rival::redis());
+    let nginxes = [Rival::nginx("1"), Rival::nginx("auto")];
+    let mut urls = vec![
+        ("nginx, one worker", nginxes[0].url()),
+        ("nginx, a worker for each core", nginxes[1].url()),
+        ("idmint /segment", url(&node, "/segment/order")),
+        ("idmint /snowflake", url(&node, "/snowflake")),
+    ];
+    urls.extend(bench.peer.iter().map(|peer| (peer.as_str(), peer.clone())));
+    for connections in [64, 1] {
+        println!("{connections} connections");
+        let turn = |url| move || wrk::run(url, connections, bench.seconds);
+        let turns: Vec<_> = urls.iter().map(|(_, url)| turn(url)).collect();
+        let incr = || {
+            redis.incr(
+                connections,
+                if connections == 1 { 1 } else { bench.seconds },
+            )
+        };
+        let turns = turns.iter().map(|turn| turn as &dyn Fn() -> Load);
+        let rounds = bench.turns(&turns.chain([&incr as _]).collect::<Vec<_>>());
+        let names = urls.iter().map(|(name, _)| *name).chain(["Redis INCR"]);
+        let loads: Vec<_> = names
+            .zip(&rounds)
+            .map(|(name, r)| Load::row(name, r))
+            .collect();
+
+        // The nginx to beat is whichever did better at this many connections.
+        let nginx = loads[usize::from(loads[1].per_second > loads[0].per_second)];
+        let redis = loads[loads.len() - 1];
+        for (route, ours) in [("/segment", loads[2]), ("/snowflake", loads[3])] {
+            if connections == 1 {
+                at_most(
+                    &format!("{route}: median latency / nginx's"),
+                    ours.p50_us / nginx.p50_us,
+                    1.15,
+                );
+                continue;
+            }
+            at_least(
+                &format!("{route}: throughput / nginx's"),
+                ours.per_second / nginx.per_second,
+                0.9,
+            );
+            at_least(
+                &format!("{route}: throughput / Redis's"),
+                ours.per_second / redis.per_second,
+                1.2,
+            );
+            at_most(
+                &format!("{route}: p99 / nginx's"),
+                ours.p99_us / nginx.p99_us,
+                1.0,
+            );
+        }
+        for (peer, load) in bench.peer.iter().zip(&loads[4..]) {
+            figure(
+                &format!("/segment: throughput / {peer}"),
+                loads[2].per_second / load.per_second,
+            );
+        }
+    }
+    at_most(
+        "peak resident memory, MiB",
+        resident_kib(&node, "VmHWM") / 1024.0,
+        20.0,
+    );
+}
+
+pub fn with_a_bad_store(bench: &Bench) {
+    let database = Database::mysql();
+    let (setup, proxy) = database.proxied_node();
+    let node = start(setup);
+    let load = || wrk::run(&url(&node, "/segment/order"), 64, bench.seconds);
+    // Long enough for the buffer to outlast the frozen turns.
+    for _ in 0..2 {
+        load();
+    }
+    let late = || {
+        proxy.delay(100);
+        let load = load();
+        proxy.delay(0);
+        load
+    };
+    let frozen = || {
+        proxy.silence();
+        let load = load();
+        proxy.heal();
+        until("the store is back", || node.store_is_up());
+        load
+    };
+    let rounds = bench.turns(&[&load, &late, &frozen]);
+    let fast = Load::row("a fast store", &rounds[0]);
+    let late = Load::row("every reply 100 ms late", &rounds[1]);
+    let frozen = Load::row("a frozen store", &rounds[2]);
+    at_most(
+        "late store: p99.9 / that with a fast one",
+        late.p999_us / fast.p999_us,
+        1.2,
+    );
+    figure(
+        "frozen store: p99 / that with a fast one",
+        frozen.p99_us / fast.p99_us,
+    );
+
+    for (tag, delay_ms) in [("quiet", 0), ("quiet-and-late", 100)] {
+        node.register(serde_json::json!({ "name": tag }));
+        proxy.delay(delay_ms);
+        let (path, began) = (format!("/segment/{tag}"), Instant::now());
+        for _ in 0..300 {
+            node.id(&path);
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        let quiet = 300.0 / began.elapsed().as_secs_f64();
+        let burst = wrk::run(&url(&node, &path), 64, bench.seconds);
+        let times = burst.per_second / quiet;
+        at_most(
+            &format!("errors in a {times:.0}-fold burst, store {delay_ms} ms late"),
+            burst.errors,
+            0.0,
+        );
+    }
+}
+
+pub fn batches(bench: &Bench) {
+    let node = start(Database::mysql().node());
+    // So that the IDs have the ten digits of a tag that is in use.
+    node.admin(
+        "POST",
+        "/tags/order/advance",
+        serde_json::json!({ "to": 1_000_000_000 }),
+    )
+    .expect(200);
+    let segments = || wrk::run(&url(&node, "/segment/order?count=100000"), 2, bench.seconds);
+    let snowflakes = || wrk::run(&url(&node, "/snowflake?count=100000"), 1, bench.seconds);
+    let rounds = bench.turns(&[&segments, &snowflakes]);
+    let segments = Load::row("100,000 segment IDs", &rounds[0]);
+    Load::row("100,000 snowflakes", &rounds[1]);
+    at_least(
+        "segment batches: million IDs a second",
+        segments.per_second / 10.0,
+        30.0,
+    );
+
+    // After a pause, so that no tick is left over from the batch before.
+    let alone = |_| {
+        std::thread::sleep(Duration::from_millis(100));
+        let began = Instant::now();
+        node.get("/snowflake?count=100000").expect(200);
+        began.elapsed().as_secs_f64() * 1e3
+    };
+    at_most(
+        "100,000 snowflakes from a quiet node, ms",
+        median((0..15).map(alone)),
+        40.0,
+    );
+}

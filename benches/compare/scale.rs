@@ -1,0 +1,141 @@
+//! Many connections, and many tags.
+
+use std::time::{Duration, Instant};
+
+use crate::http::url;
+use crate::report::{at_least, at_most, figure};
+use crate::rivals::Rival;
+use crate::support::{Database, Node, Proxy};
+use crate::wrk::{self, Load};
+use crate::{Bench, chart, start};
+
+const CONNECTIONS: [u32; 7] = [1, 4, 16, 64, 256, 1_000, 5_000];
+const TAGS: u32 = 100_000;
+
+pub fn connections(bench: &Bench) {
+    let (node, nginx) = (start(Database::mysql().node()), Rival::nginx("1"));
+    let urls = [url(&node, "/segment/order"), nginx.url()];
+    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    for connections in CONNECTIONS {
+        let turn = |url| move || wrk::run(url, connections, bench.seconds);
+        let rounds = bench.turns(&[&turn(&urls[0]), &turn(&urls[1])]);
+        ours.push(Load::row(&format!("idmint, {connections}"), &rounds[0]));
+        theirs.push(Load::row(&format!("nginx, {connections}"), &rounds[1]));
+    }
+    let plateau = |loads: &[Load]| {
+        let peak = loads.iter().map(|load| load.per_second).fold(0.0, f64::max);
+        loads[loads.len() - 1].per_second / peak
+    };
+    at_least(
+        "throughput at 5,000 connections / the peak",
+        plateau(&ours),
+        0.7,
+    );
+    figure("the same for nginx", plateau(&theirs));
+    if let Some(path) = &bench.chart {
+        let series = [("idmint", &ours[..]), ("nginx, fixed string", &theirs[..])];
+        std::fs::write(path, chart::draw(&CONNECTIONS, series)).unwrap();
+    }
+}
+
+/// A line of `/proc/PID/status`.
+pub fn resident_kib(node: &Node, line: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", node.process.id())).unwrap();
+    let value = status
+        .lines()
+        .find_map(|text| text.strip_prefix(line))
+        .unwrap();
+    value
+        .trim_matches(|c: char| !c.is_ascii_digit())
+        .parse()
+        .unwrap()
+}
+
+/// The share of a core that an idle node uses in percent, and its store requests a second.
+fn idle(node: &Node, proxy: &Proxy) -> (f64, f64) {
+    let cpu_ns = || -> f64 {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", node.process.id())).unwrap();
+        let stats = threads.map(|t| std::fs::read_to_string(t.unwrap().path().join("schedstat")));
+        stats
+            .map(|s| {
+                s.unwrap()
+                    .split(' ')
+                    .next()
+                    .unwrap()
+                    .parse::<f64>()
+                    .unwrap()
+            })
+            .sum()
+    };
+    let (cpu_before, requests_before) = (cpu_ns(), proxy.requests());
+    std::thread::sleep(Duration::from_secs(10));
+    (
+        (cpu_ns() - cpu_before) / 1e8,
+        (proxy.requests() - requests_before) as f64 / 10.0,
+    )
+}
+
+/// Goes round `TAGS` requests that are made beforehand, so that wrk does the same for both nodes.
+fn script(names: u32) -> String {
+    format!(
+        "local all, at = {{}}, 0
+         init = function()
+           for i = 1, {TAGS} do
+             all[i] = wrk.format(nil, string.format('/segment/tag-%06d', i * 7919 % {names}))
+           end
+         end
+         request = function() at = at % {TAGS} + 1; return all[at] end"
+    )
+}
+
+pub fn tags(bench: &Bench) {
+    let with_tags = |count: u32| {
+        let database = Database::mysql();
+        start(database.node()).stop();
+        let rows: Vec<_> = (0..count)
+            .map(|n| format!("('tag-{n:06}', 1000)"))
+            .collect();
+        for rows in rows.chunks(10_000) {
+            database.sql(&format!(
+                "INSERT INTO leaf_alloc (biz_tag, step) VALUES {}",
+                rows.join(",")
+            ));
+        }
+        let (setup, proxy) = database.proxied_node();
+        let began = Instant::now();
+        let node = start(setup.set("warm", "true"));
+        (node, proxy, database, began.elapsed())
+    };
+    let ((one, one_proxy, ..), (many, many_proxy, database, warming)) =
+        (with_tags(1), with_tags(TAGS));
+    figure(
+        "seconds to adopt and warm 100,000 rows made by SQL",
+        warming.as_secs_f64(),
+    );
+    let began = Instant::now();
+    start(database.node()).stop();
+    at_most(
+        "seconds until ready, without warming",
+        began.elapsed().as_secs_f64(),
+        2.0,
+    );
+
+    let (idle_one, idle_many) = (idle(&one, &one_proxy), idle(&many, &many_proxy));
+    at_most("idle: percent of a core", idle_many.0, 1.0);
+    figure("idle: store requests a second, with one tag", idle_one.1);
+    figure("idle: store requests a second, with 100,000", idle_many.1);
+
+    let turn = |node: &Node, names| wrk::run_script(&node.url, 64, bench.seconds, &script(names));
+    let rounds = bench.turns(&[&|| turn(&one, 1), &|| turn(&many, TAGS)]);
+    let (on_one, on_many) = (
+        Load::row("one tag", &rounds[0]),
+        Load::row("100,000 tags", &rounds[1]),
+    );
+    at_least(
+        "throughput on 100,000 tags / on one",
+        on_many.per_second / on_one.per_second,
+        0.8,
+    );
+    let extra_kib = resident_kib(&many, "VmRSS") - resident_kib(&one, "VmRSS");
+    at_most("KiB for each tag", extra_kib / f64::from(TAGS), 1.0);
+}

@@ -1,0 +1,97 @@
+//! `idmint decode`.
+
+use std::io::{BufRead, IsTerminal, Read};
+
+use super::output;
+use crate::snowflake::{DEFAULT_LAYOUT, Decoded};
+use crate::{Config, ErrorKind, Result, text};
+
+const MAX_LINE_BYTES: u64 = 4 << 20;
+
+#[derive(clap::Args)]
+pub(super) struct Decode {
+    /// The IDs. With none, or with -, they are read from stdin
+    #[arg(value_name = "ID", allow_negative_numbers = true)]
+    ids: Vec<String>,
+    /// A built-in layout, or one from the settings
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_LAYOUT)]
+    layout: String,
+    /// Print one JSON object on each line
+    #[arg(long)]
+    json: bool,
+}
+
+impl Decode {
+    /// A bad ID is reported and fails the command, and the others are still decoded.
+    pub fn run(self, config: &Config) -> Result<()> {
+        let setups = config.setups()?;
+        let layout = &setups.get(&self.layout)?.layout;
+        let words: Box<dyn Iterator<Item = Result<String>>> = match &self.ids[..] {
+            [] => Box::new(from_stdin()),
+            [dash] if dash == "-" => Box::new(from_stdin()),
+            ids => Box::new(ids.iter().cloned().map(Ok)),
+        };
+        let mut failures = 0;
+        let decoded = words.filter_map(|word| {
+            let decoded = word.and_then(|word| layout.decode(&word));
+            decoded
+                .map_err(output::note)
+                .inspect_err(|()| failures += 1)
+                .ok()
+        });
+        output::lines(decoded.map(|decoded| match self.json {
+            true => serde_json::to_string(&decoded).expect("an ID is plain data"),
+            false => line(&decoded),
+        }))?;
+        match failures {
+            0 => Ok(()),
+            _ => Err(ErrorKind::BadRequest.with(format!("{failures} of the IDs did not decode"))),
+        }
+    }
+}
+
+fn line(decoded: &Decoded) -> String {
+    let fields = decoded
+        .fields
+        .iter()
+        .map(|(name, value)| format!("  {name}={value}"));
+    format!(
+        "{}  {}{}",
+        decoded.id,
+        text::time(decoded.unix_ms),
+        fields.collect::<String>()
+    )
+}
+
+/// The words on stdin, between spaces, commas and quotes, a line at a time.
+fn from_stdin() -> impl Iterator<Item = Result<String>> {
+    let mut stdin = std::io::stdin().lock();
+    if stdin.is_terminal() {
+        output::note("reading IDs from stdin; end with Ctrl-D");
+    }
+    let mut failed = false;
+    let lines = std::iter::from_fn(move || {
+        let mut line = String::new();
+        let read = (!failed).then(|| (&mut stdin).take(MAX_LINE_BYTES).read_line(&mut line))?;
+        let fault = match read {
+            Ok(0) => return None,
+            Ok(length) if length as u64 == MAX_LINE_BYTES => "a line is over 4 MiB".to_owned(),
+            Ok(_) if !line.contains('\0') => return Some(words(&line)),
+            Ok(_) => "it is not UTF-8".to_owned(),
+            Err(error) => error.to_string(),
+        };
+        failed = true;
+        Some(vec![Err(
+            ErrorKind::BadRequest.with(format!("cannot read stdin: {fault}"))
+        )])
+    });
+    lines.flatten()
+}
+
+fn words(line: &str) -> Vec<Result<String>> {
+    let words = text::without_bom(line).split(|c: char| c.is_whitespace() || ",\"[]".contains(c));
+    words
+        .filter(|word| !word.is_empty())
+        .map(|word| Ok(word.into()))
+        .collect()
+}

@@ -1,0 +1,76 @@
+//! The `idmint` command. Results go to stdout, and all else to stderr.
+
+mod decode;
+mod log;
+mod migrate;
+mod next;
+mod nodes;
+mod output;
+mod serve;
+mod settings;
+mod tag;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::Result;
+use crate::config::bad_config;
+
+/// Hands out unique 64-bit IDs from MySQL or SQLite.
+#[derive(Parser)]
+#[command(name = "idmint", version)]
+struct Arguments {
+    #[command(flatten)]
+    settings: settings::Flags,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve IDs over HTTP
+    Serve(serve::Serve),
+    /// Register, show and change tags
+    #[command(subcommand)]
+    Tag(tag::Tag),
+    /// List the nodes of the store, with their workers and heartbeats
+    Nodes(nodes::Nodes),
+    /// Take IDs straight from the store
+    Next(next::Next),
+    /// Create or update the store's tables
+    Migrate,
+    /// Show the time and the fields in snowflake IDs; needs no store
+    Decode(decode::Decode),
+}
+
+/// Runs the command in this process's arguments. Exits with 2 for wrong usage, and returns 1 for a
+/// failure.
+pub fn main() -> ExitCode {
+    match run(Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(format_args!("error: {error} [{}]", error.kind().code()));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: Arguments) -> Result<()> {
+    let config = arguments.settings.load()?;
+    log::start(&config, matches!(arguments.command, Command::Serve(_)));
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    let runtime = runtime.map_err(|error| bad_config(format!("cannot start: {error}")))?;
+    runtime.block_on(async {
+        match arguments.command {
+            Command::Serve(serve) => serve.run(config).await,
+            Command::Tag(tag) => tag.run(config).await,
+            Command::Nodes(nodes) => nodes.run(config).await,
+            Command::Next(next) => next.run(config).await,
+            Command::Migrate => migrate::run(config).await,
+            Command::Decode(decode) => decode.run(&config),
+        }
+    })
+}

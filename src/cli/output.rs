@@ -1,0 +1,72 @@
+//! Printing: lines, tables and JSON. A closed pipe ends the output quietly.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+use crate::Result;
+use crate::config::bad_config;
+use crate::mint::Node;
+
+/// One line on stderr.
+pub(super) fn note(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// Says what a command changed, and where: the wrong store is the easiest mistake to make.
+pub(super) fn changed(node: &Node, what: impl Display) {
+    let id = node.store_id.get().map_or("", String::as_str);
+    note(format_args!("{what} in {} (store {id})", node.location));
+}
+
+pub(super) fn lines(lines: impl IntoIterator<Item = impl Display>) -> Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    let written = lines
+        .into_iter()
+        .try_for_each(|line| writeln!(out, "{line}"));
+    match written.and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(bad_config(format!("cannot write the output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn json(value: &impl Serialize) -> Result<()> {
+    lines([serde_json::to_string_pretty(value).expect("output is plain data")])
+}
+
+/// Aligned columns. An empty cell shows as a dash, and a control character as its escape.
+pub(super) fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Result<()> {
+    let rows = rows.into_iter().map(|row| row.map(cell));
+    let rows: Vec<_> = [header.map(String::from)].into_iter().chain(rows).collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].width())
+            .max()
+            .unwrap_or(0)
+    });
+    lines(rows.iter().map(|row| {
+        let padded = |(cell, width): (&String, usize)| {
+            format!("{cell}{}", " ".repeat(width + 2 - cell.width()))
+        };
+        let line: String = row.iter().zip(widths).map(padded).collect();
+        line.trim_end().to_owned()
+    }))
+}
+
+fn cell(text: String) -> String {
+    if text.is_empty() {
+        return "-".into();
+    }
+    let shown = |c: char| match c.is_control() {
+        true => c.escape_default().collect(),
+        false => String::from(c),
+    };
+    text.chars().map(shown).collect()
+}

@@ -1,0 +1,210 @@
+//! `idmint serve`.
+
+use std::convert::Infallible;
+use std::io::{self, IsTerminal};
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::{sleep, timeout};
+
+use super::{output, settings};
+use crate::background::backoff;
+use crate::config::{Tokens, bad_config};
+use crate::http::{App, Keyring, Server};
+use crate::mint::{Node, Role, host_name};
+use crate::secret::random_token;
+use crate::{Config, ErrorKind, Mint, Result, TagSpec};
+
+/// Long enough for a load balancer to see `/readyz` fail.
+const DRAIN_DELAY: Duration = Duration::from_secs(5);
+const BACKLOG: u32 = 4_096;
+
+#[derive(clap::Args)]
+pub(super) struct Serve {
+    /// The address to listen on [env: IDMINT_LISTEN] [default: 127.0.0.1:8080]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// Register this segment tag if it is missing; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = new_tag)]
+    tag: Vec<TagSpec>,
+}
+
+fn new_tag(name: &str) -> Result<TagSpec, String> {
+    let spec = TagSpec::segment(name);
+    spec.check_new().map(|()| spec)
+}
+
+impl Serve {
+    pub async fn run(self, mut config: Config) -> Result<()> {
+        if let Some(listen) = &self.listen {
+            config = config.set("listen", listen)?;
+        }
+        config.tags.extend(self.tag);
+        settings::check_default_store(&config)?;
+        let mut signals = Signals::new().map_err(|error| bad_config(error.to_string()))?;
+        let (listener, address) = listen(settings::listen_address(&config)?)?;
+        let default_delay = if address.ip().is_loopback() {
+            Duration::ZERO
+        } else {
+            DRAIN_DELAY
+        };
+        let drain_delay = config.server.drain_delay.unwrap_or(default_delay);
+        let stop_timeout = config.server.stop_timeout;
+
+        let mint = Mint::new(config, role(address))?;
+        let app = Arc::new(app(mint.node.clone())?);
+        let server = Server::new(app.clone())?;
+        let store = mint.node.location.to_string();
+        tracing::info!(%address, store, version = env!("CARGO_PKG_VERSION"), "listening");
+        let outcome = {
+            let mut accepting = pin!(server.accept(listener));
+            let outcome = tokio::select! {
+                () = &mut accepting => Ok(()),
+                Err(error) = keep(&app) => Err(error),
+                () = signals.next() => Ok(()),
+            };
+            app.draining.store(true, Relaxed);
+            if outcome.is_ok() && mint.node.is_started() {
+                tracing::info!(?drain_delay, "stopping");
+                // A second signal cuts the delay short.
+                tokio::select! {
+                    () = accepting => {}
+                    () = sleep(drain_delay) => {}
+                    () = signals.next() => {}
+                }
+            }
+            outcome
+        };
+        if outcome.is_ok() && timeout(stop_timeout, server.until_quiet()).await.is_err() {
+            tracing::warn!("some requests did not finish within stop_timeout");
+        }
+        match mint.close().await {
+            Err(error) if mint.node.is_started() => {
+                tracing::warn!(%error, "stopped; this node's workers come free after their horizon");
+            }
+            _ if outcome.is_ok() => tracing::info!("stopped"),
+            _ => {}
+        }
+        // A request that has outlived `stop_timeout` still uses the timers of the node's thread.
+        std::mem::forget(mint);
+        outcome
+    }
+}
+
+/// Starts the node, then looks after the token files. It ends only if the node cannot start.
+async fn keep(app: &App) -> Result<Infallible> {
+    start(&app.node).await?;
+    let mut last_fault = None;
+    loop {
+        sleep(Duration::from_secs(1)).await;
+        let keyrings = [&app.api_tokens, &app.admin_tokens].into_iter().flatten();
+        let fault = keyrings.filter_map(|keyring| keyring.reload().err()).last();
+        if let Some(fault) = fault.as_ref().filter(|_| fault != last_fault) {
+            tracing::warn!(fault, "keeping the tokens that were read before");
+        }
+        last_fault = fault;
+    }
+}
+
+/// A store that is not up yet is tried again. One that refuses us will not change its mind.
+async fn start(node: &Arc<Node>) -> Result<()> {
+    let mut failures = 0_u32;
+    while let Err(error) = node.on_background(Node::start).await {
+        if error.kind() != ErrorKind::StoreUnavailable {
+            return Err(error);
+        }
+        if failures.is_multiple_of(10) {
+            tracing::warn!(%error, "waiting for the store");
+        }
+        node.health.report(Some(error));
+        sleep(backoff(
+            failures,
+            Duration::from_millis(100),
+            Duration::from_secs(1),
+        ))
+        .await;
+        failures = failures.wrapping_add(1);
+    }
+    tracing::info!(store_id = node.store_id.get(), node = node.token, "ready");
+    Ok(())
+}
+
+fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
+    let bind = || -> io::Result<_> {
+        let socket = if address.is_ipv4() {
+            TcpSocket::new_v4()
+        } else {
+            TcpSocket::new_v6()
+        }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        let listener = socket.listen(BACKLOG)?;
+        let bound = listener.local_addr()?;
+        Ok((listener, bound))
+    };
+    bind().map_err(|error| {
+        bad_config(format!(
+            "cannot listen on {address}: {error}; choose another with --listen"
+        ))
+    })
+}
+
+fn role(address: SocketAddr) -> Role {
+    let (ip, port) = (address.ip(), address.port());
+    let host = if ip.is_unspecified() {
+        host_name()
+    } else {
+        ip.to_string()
+    };
+    Role::Server { host, port }
+}
+
+fn app(node: Arc<Node>) -> Result<App> {
+    let settings = &node.config.server;
+    let for_this_run = || {
+        let token = random_token();
+        output::note(format_args!("admin token for this run: {token}"));
+        Tokens::Inline(vec![token.into()])
+    };
+    let admin = settings.admin_token.clone();
+    let admin = admin.or_else(|| io::stderr().is_terminal().then(for_this_run));
+    let keyring = |setting, tokens: &Option<Tokens>| {
+        tokens
+            .as_ref()
+            .map(|tokens| Keyring::new(setting, tokens))
+            .transpose()
+    };
+    Ok(App {
+        api_tokens: keyring("api_token", &settings.api_token)?,
+        admin_tokens: keyring("admin_token", &admin)?,
+        draining: AtomicBool::new(false),
+        node,
+    })
+}
+
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Signals {
+    fn new() -> io::Result<Self> {
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+        })
+    }
+
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The flags that every command takes, and the way from them to a store.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::config::bad_config;
+use crate::mint::{Node, Role};
+use crate::{Config, Mint, Result};
+
+#[derive(clap::Args)]
+pub(super) struct Flags {
+    /// A TOML file of settings [env: IDMINT_CONFIG]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The store: mysql://…, mariadb://… or sqlite://PATH [env: IDMINT_DATABASE_URL]
+    /// [default: sqlite://idmint.db]
+    #[arg(long, global = true, value_name = "URL")]
+    database: Option<String>,
+}
+
+impl Flags {
+    pub fn load(&self) -> Result<Config> {
+        let from_env = std::env::var_os("IDMINT_CONFIG").filter(|path| !path.is_empty());
+        let config = match self.config.clone().or(from_env.map(PathBuf::from)) {
+            Some(path) => Config::from_file(path)?,
+            None => Config::defaults(),
+        };
+        let config = config.with_env(std::env::vars_os())?;
+        match &self.database {
+            Some(url) => config.set("database_url", url),
+            None => Ok(config),
+        }
+    }
+}
+
+/// The address in `listen`. A name that has both kinds, such as `localhost`, gives its IPv4 one.
+pub(super) fn listen_address(config: &Config) -> Result<SocketAddr> {
+    let listen = &config.server.listen;
+    let addresses = listen.to_socket_addrs().map_err(|error| error.to_string());
+    let first =
+        addresses.and_then(|all| all.min_by_key(SocketAddr::is_ipv6).ok_or_else(String::new));
+    first.map_err(|cause| {
+        bad_config(format!(
+            "listen must be HOST:PORT, such as 127.0.0.1:8080, not {listen:?}: {cause}"
+        ))
+    })
+}
+
+/// Several reachable nodes, each on a SQLite file of its own, would all hand out the same IDs.
+pub(super) fn check_default_store(config: &Config) -> Result<()> {
+    if config.database_url.is_some() || listen_address(config)?.ip().is_loopback() {
+        return Ok(());
+    }
+    Err(bad_config(format!(
+        "no database is set, and the SQLite default applies only on a loopback address, not on {}; \
+         give --database or IDMINT_DATABASE_URL (sqlite://idmint.db suits a single node)",
+        config.server.listen
+    )))
+}
+
+/// Runs one command on the store, given how many migrations it lacked, and leaves the store.
+pub(super) async fn with_store(
+    config: Config,
+    create: bool,
+    command: impl AsyncFnOnce(&Arc<Node>, usize) -> Result<()>,
+) -> Result<()> {
+    check_default_store(&config)?;
+    let mint = Mint::new(config, Role::Tool { create })?;
+    let migrated = mint.node.on_background(Node::start).await?;
+    let outcome = command(&mint.node, migrated).await;
+    if let Err(error) = mint.close().await {
+        tracing::warn!(%error, "cannot leave the store cleanly");
+    }
+    outcome
+}

@@ -1,0 +1,154 @@
+//! A client of running `idmint` nodes, which keeps a buffer of IDs of its own.
+//!
+//! It asks a node for ranges ahead of need, and another node when that one fails. So an ID costs no
+//! network call, and a program goes on without any node for as long as its buffer lasts.
+//!
+//! It serves segment tags. Its IDs are unique, and rise until it moves to another node.
+//!
+//! ```no_run
+//! # fn main() -> idmint::Result<()> {
+//! let client = idmint::client::Client::builder(["http://ids-1:8080", "http://ids-2:8080"]).build()?;
+//! let id = client.handle("order").next_blocking()?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod handle;
+mod nodes;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use secrecy::SecretString;
+
+pub use handle::Handle;
+use nodes::{Nodes, Ranges};
+
+use crate::Result;
+use crate::background::{Background, Running};
+use crate::segment::{Buffer, Pace};
+
+/// With this many buffers, those that no handle uses are dropped.
+const MAX_TAGS: usize = 100_000;
+
+/// The settings of a [`Client`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Builder {
+    urls: Vec<String>,
+    token: Option<SecretString>,
+    step: u64,
+    buffer_window: Duration,
+    timeout: Duration,
+    node_timeout: Duration,
+}
+
+impl Builder {
+    /// A token of the nodes' `api_token` setting.
+    pub fn token(mut self, token: impl Into<String>) -> Self {
+        self.token = Some(token.into().into());
+        self
+    }
+
+    /// The smallest range to ask for, from 1 to 10,000,000. The default is 1,000.
+    pub fn step(mut self, step: u64) -> Self {
+        self.step = step;
+        self
+    }
+
+    /// How long a range should last at the current demand. The default is 10 minutes.
+    pub fn buffer_window(mut self, window: Duration) -> Self {
+        self.buffer_window = window;
+        self
+    }
+
+    /// How long a caller waits when the buffer is empty. The default is 5 seconds.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// How long one node may take before the next is asked. The default is 1 second.
+    pub fn node_timeout(mut self, timeout: Duration) -> Self {
+        self.node_timeout = timeout;
+        self
+    }
+
+    /// Checks the settings and starts the client's thread. Nothing connects until an ID is needed.
+    pub fn build(self) -> Result<Client> {
+        const DAY: Duration = Duration::from_secs(24 * 3600);
+        let (background, _running) = Background::start("idmint-client")?;
+        let pace = Pace {
+            background,
+            window: self.buffer_window,
+            timeout: self.timeout.min(DAY),
+        };
+        Ok(Client(Arc::new(Shared {
+            nodes: Arc::new(Nodes::new(&self, pace)?),
+            buffers: Mutex::default(),
+            _running,
+        })))
+    }
+}
+
+/// Takes IDs from a list of nodes that share one store.
+///
+/// It refills on a thread of its own, so it works under any async runtime, or none. Clones share
+/// their buffers. Do not use it in a child of `fork`: both processes would hold the same ranges.
+#[derive(Clone)]
+pub struct Client(Arc<Shared>);
+
+struct Shared {
+    nodes: Arc<Nodes>,
+    buffers: Mutex<HashMap<String, Arc<Buffer<Ranges>>>>,
+    _running: Running,
+}
+
+impl Client {
+    /// Begins a client of the nodes at these `http://` or `https://` URLs. Certificates are checked
+    /// against the system's, or those that `SSL_CERT_FILE` names.
+    pub fn builder(urls: impl IntoIterator<Item = impl Into<String>>) -> Builder {
+        Builder {
+            urls: urls.into_iter().map(Into::into).collect(),
+            token: None,
+            step: 1_000,
+            buffer_window: Duration::from_secs(600),
+            timeout: Duration::from_secs(5),
+            node_timeout: Duration::from_secs(1),
+        }
+    }
+
+    /// The tag's next ID. In a loop, a [`Handle`] is faster.
+    pub async fn next(&self, tag: &str) -> Result<i64> {
+        self.handle(tag).next().await
+    }
+
+    /// A handle on one tag. An unknown tag is reported when the handle is used.
+    pub fn handle(&self, tag: &str) -> Handle {
+        let mut buffers = self
+            .0
+            .buffers
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if let Some(buffer) = buffers.get(tag) {
+            return Handle::new(self.clone(), buffer.clone());
+        }
+        if buffers.len() >= MAX_TAGS {
+            buffers.retain(|_, buffer| Arc::strong_count(buffer) > 1);
+        }
+        let buffer = Buffer::new(Ranges::new(self.0.nodes.clone(), tag));
+        buffers.insert(tag.into(), buffer.clone());
+        Handle::new(self.clone(), buffer)
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let urls = &self.0.nodes.urls;
+        f.debug_struct("Client")
+            .field("urls", urls)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,128 @@
+//! Each scalar setting, and how its value is read from any source.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use secrecy::SecretString;
+use serde_json::Value;
+use tracing::Level;
+
+use super::{Config, Tokens};
+use crate::secret::Secret;
+use crate::snowflake;
+use crate::value::{self, boolean, choice, duration, integer, string};
+
+pub(super) const KEYS: [&str; 27] = [
+    "database_url",
+    "database_url_file",
+    "database_password_file",
+    "expect_store",
+    "store_timeout",
+    "store_connections",
+    "listen",
+    "admin_token",
+    "admin_token_file",
+    "api_token",
+    "api_token_file",
+    "request_timeout",
+    "max_batch",
+    "max_connections",
+    "idle_timeout",
+    "drain_delay",
+    "stop_timeout",
+    "threads",
+    "buffer_window",
+    "warm",
+    "workers",
+    "datacenter",
+    "horizon",
+    "borrow",
+    "max_clock_skew",
+    "log_format",
+    "log_level",
+];
+
+const LEVELS: [(&str, Level); 4] = [
+    ("error", Level::ERROR),
+    ("warn", Level::WARN),
+    ("info", Level::INFO),
+    ("debug", Level::DEBUG),
+];
+
+impl Config {
+    /// No error repeats the value, which may be a secret.
+    pub(crate) fn set_key(&mut self, key: &str, v: &Value) -> Result<(), String> {
+        let (zero, instant) = (Duration::ZERO, Duration::from_millis(10));
+        let (second, server) = (Duration::from_secs(1), &mut self.server);
+        let count = |most| integer(v, 1..=most).map(|count| count as usize);
+        let file = || string(v).map(PathBuf::from);
+        let done = match key {
+            "database_url" => {
+                string(v).map(|url| self.database_url = Some(Secret::Inline(url.into())))
+            }
+            "database_url_file" => file().map(|f| self.database_url = Some(Secret::File(f))),
+            "database_password_file" => {
+                file().map(|f| self.database_password = Some(Secret::File(f)))
+            }
+            "expect_store" => string(v).map(|id| self.expect_store = Some(id.trim().into())),
+            "store_timeout" => duration(v, instant).map(|d| self.store_timeout = d),
+            "store_connections" => count(1_000).map(|n| self.store_connections = n),
+            "listen" => string(v).map(|address| server.listen = address.trim().into()),
+            "admin_token" => tokens(v).map(|tokens| server.admin_token = Some(tokens)),
+            "admin_token_file" => file().map(|f| server.admin_token = Some(Tokens::File(f))),
+            "api_token" => tokens(v).map(|tokens| server.api_token = Some(tokens)),
+            "api_token_file" => file().map(|f| server.api_token = Some(Tokens::File(f))),
+            "request_timeout" => duration(v, instant).map(|d| self.request_timeout = d),
+            "max_batch" => count(10_000_000).map(|n| self.max_batch = n as u64),
+            "max_connections" => count(1_000_000).map(|n| server.max_connections = n),
+            "idle_timeout" => duration(v, second).map(|d| server.idle_timeout = d),
+            "drain_delay" => duration(v, zero).map(|d| server.drain_delay = Some(d)),
+            "stop_timeout" => duration(v, instant).map(|d| server.stop_timeout = d),
+            "threads" => count(1_024).map(|n| server.threads = Some(n)),
+            "buffer_window" => duration(v, instant).map(|d| self.buffer_window = d),
+            "warm" => boolean(v).map(|warm| self.warm = warm),
+            "workers" => snowflake::workers(v).map(|pool| self.workers = Some(pool)),
+            "datacenter" => integer(v, 0..=31).map(|d| self.datacenter = Some(d)),
+            "horizon" | "borrow" => return self.layout_defaults.set(key, v),
+            "max_clock_skew" => duration(v, instant).map(|d| self.max_clock_skew = d),
+            "log_format" => {
+                choice(v, &[("text", false), ("json", true)]).map(|json| server.log_json = json)
+            }
+            "log_level" => choice(v, &LEVELS).map(|level| server.log_level = level),
+            _ => {
+                let known = [&KEYS[..], &["tags", "layouts"]].concat();
+                return Err(value::unknown_key("setting", key, &known));
+            }
+        };
+        done.map_err(|fault| format!("{key} {fault}"))
+    }
+}
+
+/// Fails if one source gives a setting both directly and as a file.
+pub(super) fn check_twins<'a>(keys: impl Iterator<Item = &'a str> + Clone) -> Result<(), String> {
+    let mut direct = keys.clone().filter_map(|key| key.strip_suffix("_file"));
+    match direct.find(|direct| keys.clone().any(|key| key == *direct)) {
+        Some(key) => Err(format!("both {key} and {key}_file are set; keep one")),
+        None => Ok(()),
+    }
+}
+
+/// A list of tokens, or one string with commas between them.
+fn tokens(given: &Value) -> Result<Tokens, String> {
+    let tokens = match given {
+        Value::Array(tokens) => tokens.iter().map(string).collect::<Result<_, _>>()?,
+        tokens => string(tokens)?.split(',').collect::<Vec<_>>(),
+    };
+    Tokens::checked(&tokens).map(Tokens::Inline)
+}
+
+impl Tokens {
+    /// An empty list is an error, so that a lost secret never opens a route.
+    pub(crate) fn checked(tokens: &[&str]) -> Result<Vec<SecretString>, String> {
+        let fits = |token: &str| !token.is_empty() && token.bytes().all(|b| b.is_ascii_graphic());
+        if tokens.is_empty() || !tokens.iter().all(|token| fits(token.trim())) {
+            return Err("must hold one or more tokens, in ASCII and without spaces".into());
+        }
+        Ok(tokens.iter().map(|token| token.trim().into()).collect())
+    }
+}

@@ -1,0 +1,159 @@
+//! Settings. A flag wins over the environment, that over the file, and that over the default.
+
+mod env;
+mod file;
+mod keys;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use secrecy::SecretString;
+
+use crate::secret::Secret;
+use crate::snowflake::{DEFAULT_LAYOUT, LayoutSpec, Reading, Setups};
+use crate::store::Location;
+use crate::{Error, ErrorKind, Result, TagSpec, text};
+
+const DEFAULT_DATABASE: &str = "sqlite://idmint.db";
+
+/// The settings of a [`Mint`](crate::Mint): the same ones that `idmint serve` reads from its file.
+///
+/// ```
+/// let config = idmint::Config::new("sqlite://ids.db").set("buffer_window", "1m")?;
+/// # Ok::<(), idmint::Error>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct Config {
+    pub(crate) database_url: Option<Secret>,
+    pub(crate) database_password: Option<Secret>,
+    pub(crate) expect_store: Option<String>,
+    pub(crate) store_timeout: Duration,
+    pub(crate) store_connections: usize,
+    pub(crate) request_timeout: Duration,
+    pub(crate) max_batch: u64,
+    pub(crate) buffer_window: Duration,
+    pub(crate) warm: bool,
+    pub(crate) workers: Option<Range<i64>>,
+    pub(crate) datacenter: Option<i64>,
+    /// The horizon and the borrow of layouts that set none.
+    pub(crate) layout_defaults: LayoutSpec,
+    pub(crate) max_clock_skew: Duration,
+    pub(crate) layouts: BTreeMap<String, LayoutSpec>,
+    pub(crate) tags: Vec<TagSpec>,
+    pub(crate) server: Server,
+}
+
+/// The settings that only the binary reads.
+#[derive(Debug, Clone)]
+pub(crate) struct Server {
+    pub listen: String,
+    pub admin_token: Option<Tokens>,
+    pub api_token: Option<Tokens>,
+    pub max_connections: usize,
+    pub idle_timeout: Duration,
+    pub drain_delay: Option<Duration>,
+    pub stop_timeout: Duration,
+    pub threads: Option<usize>,
+    pub log_json: bool,
+    pub log_level: tracing::Level,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Tokens {
+    Inline(Vec<SecretString>),
+    /// One token on each line.
+    File(PathBuf),
+}
+
+pub(crate) fn bad_config(detail: String) -> Error {
+    ErrorKind::BadConfig.with(detail)
+}
+
+impl Config {
+    /// The default settings for the store at `database_url`: `mysql://…`, `mariadb://…` or
+    /// `sqlite://PATH`.
+    pub fn new(database_url: &str) -> Self {
+        Self {
+            database_url: Some(Secret::Inline(database_url.into())),
+            ..Self::defaults()
+        }
+    }
+
+    /// Reads settings from TOML text.
+    pub fn from_toml(toml: &str) -> Result<Self> {
+        Self::defaults().with_toml("the settings", text::without_bom(toml))
+    }
+
+    /// Reads settings from a TOML file.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let toml = text::read_file(path).map_err(bad_config)?;
+        Self::defaults().with_toml(&path.display().to_string(), &toml)
+    }
+
+    /// Changes one setting. `value` is written as it would be in an environment variable.
+    pub fn set(mut self, key: &str, value: &str) -> Result<Self> {
+        self.set_key(key, &value.into()).map_err(bad_config)?;
+        Ok(self)
+    }
+
+    pub(crate) fn defaults() -> Self {
+        Self {
+            database_url: None,
+            database_password: None,
+            expect_store: None,
+            store_timeout: Duration::from_secs(3),
+            store_connections: 8,
+            request_timeout: Duration::from_secs(2),
+            max_batch: 100_000,
+            buffer_window: Duration::from_secs(600),
+            warm: false,
+            workers: None,
+            datacenter: None,
+            layout_defaults: LayoutSpec::default(),
+            max_clock_skew: Duration::from_secs(5),
+            layouts: BTreeMap::new(),
+            tags: Vec::new(),
+            server: Server {
+                listen: "127.0.0.1:8080".into(),
+                admin_token: None,
+                api_token: None,
+                max_connections: 10_000,
+                idle_timeout: Duration::from_secs(620),
+                drain_delay: None,
+                stop_timeout: Duration::from_secs(10),
+                threads: None,
+                log_json: false,
+                log_level: tracing::Level::INFO,
+            },
+        }
+    }
+
+    pub(crate) fn location(&self) -> Result<Location> {
+        let default = Secret::Inline(DEFAULT_DATABASE.into());
+        let url = self.database_url.as_ref().unwrap_or(&default);
+        Location::parse(url, self.database_password.as_ref()).map_err(bad_config)
+    }
+
+    /// Every layout, with its pool of workers.
+    pub(crate) fn setups(&self) -> Result<Setups> {
+        let mut specs = self.layouts.clone();
+        let default = specs.entry(DEFAULT_LAYOUT.into()).or_default();
+        let by_datacenter = self.datacenter.map(|d| d * 32..(d + 1) * 32);
+        let pools = [self.workers.clone(), by_datacenter, default.workers.take()];
+        let mut pools = pools.into_iter().flatten();
+        default.workers = pools.next();
+        if pools.next().is_some() {
+            let keys = "workers, datacenter and layouts.twitter.workers";
+            return Err(bad_config(format!(
+                "{keys} each choose the same pool; set only one"
+            )));
+        }
+        Setups::new(&specs, &self.layout_defaults, Reading::wall_ms()).map_err(bad_config)
+    }
+}
+
+#[cfg(test)]
+mod tests;

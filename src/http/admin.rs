@@ -1,0 +1,123 @@
+//! The admin routes.
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::header::LOCATION;
+use axum::http::{StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::auth::Admin;
+use super::request::{self, Name, bad};
+use super::{App, Shared, reply};
+use crate::mint::Change;
+use crate::tag::{Edit, Intent, View};
+use crate::{Result, TagSpec, text, value};
+
+const PAGE: u64 = 1_000;
+const MAX_PAGE: u64 = 10_000;
+
+async fn fields(body: Body) -> Result<Edit> {
+    match request::json(body).await? {
+        Value::Object(fields) => Ok(Edit(fields)),
+        _ => Err(bad("the body must be a JSON object")),
+    }
+}
+
+async fn register(app: &App, spec: TagSpec, intent: Intent) -> Result<Response> {
+    let (tag, created) = app.node.register(spec, intent).await?;
+    if !created {
+        return Ok(reply::json(&tag));
+    }
+    let location = format!("/admin/tags/{}", text::path_segment(&tag.name));
+    Ok((
+        StatusCode::CREATED,
+        [(LOCATION, location)],
+        reply::json(&tag),
+    )
+        .into_response())
+}
+
+pub(super) async fn create(State(app): Shared, _: Admin, body: Body) -> Result<Response> {
+    let spec = fields(body).await?.applied_to(TagSpec::default())?;
+    register(&app, spec, Intent::Create).await
+}
+
+pub(super) async fn put(
+    State(app): Shared,
+    _: Admin,
+    Name(name): Name,
+    body: Body,
+) -> Result<Response> {
+    let spec = fields(body).await?.applied_to(TagSpec::segment(&name))?;
+    if spec.name != name {
+        return Err(bad("name in the body differs from the name in the path"));
+    }
+    register(&app, spec, Intent::Put).await
+}
+
+pub(super) async fn patch(
+    State(app): Shared,
+    _: Admin,
+    Name(name): Name,
+    body: Body,
+) -> Result<Response> {
+    let change = Change::Patch(fields(body).await?);
+    Ok(reply::json(&app.node.change(&name, change).await?))
+}
+
+pub(super) async fn advance(
+    State(app): Shared,
+    _: Admin,
+    Name(name): Name,
+    body: Body,
+) -> Result<Response> {
+    let Edit(fields) = fields(body).await?;
+    if let Some(other) = fields.keys().find(|key| *key != "to") {
+        return Err(bad(value::unknown_key("field", other, &["to"])));
+    }
+    let to = value::integer(fields.get("to").unwrap_or(&Value::Null), 1..=i64::MAX);
+    let to = to.map_err(|fault| bad(format!("to {fault}")))?;
+    Ok(reply::json(
+        &app.node.change(&name, Change::Advance(to)).await?,
+    ))
+}
+
+pub(super) async fn retire(State(app): Shared, _: Admin, Name(name): Name) -> Result<StatusCode> {
+    app.node.change(&name, Change::Retire).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub(super) async fn show(State(app): Shared, _: Admin, Name(name): Name) -> Result<Response> {
+    Ok(reply::json(&app.node.show_tag(&name).await?))
+}
+
+pub(super) async fn list(State(app): Shared, _: Admin, uri: Uri) -> Result<Response> {
+    #[derive(Serialize)]
+    struct Page {
+        tags: Vec<View>,
+        next: Option<String>,
+    }
+    let limit = request::count(&uri, "limit", MAX_PAGE)?.unwrap_or(PAGE);
+    let cursor = request::parameter(&uri, "cursor")?.unwrap_or_default();
+    let after = name_in(&cursor).ok_or_else(|| bad("cursor must be the next of a listing"))?;
+    let retired = request::parameter(&uri, "retired")?;
+    let retired = retired.map_or(Ok(false), |flag| value::boolean(&flag.into()));
+    let retired = retired.map_err(|fault| bad(format!("retired {fault}")))?;
+    let (tags, next) = app.node.list_tags(after, limit as u32, retired).await?;
+    let next = next.map(|name| text::hex(name.as_bytes()));
+    Ok(reply::json(&Page { tags, next }))
+}
+
+/// A cursor is a name in hex, so that it needs no escaping in a URL.
+fn name_in(cursor: &str) -> Option<String> {
+    let byte = |at| u8::from_str_radix(cursor.get(at..at + 2)?, 16).ok();
+    let bytes: Option<_> = (0..cursor.len()).step_by(2).map(byte).collect();
+    String::from_utf8(bytes?).ok()
+}
+
+pub(super) async fn status(State(app): Shared, _: Admin, uri: Uri) -> Result<Response> {
+    let limit = request::count(&uri, "limit", 1_000_000)?.unwrap_or(PAGE);
+    Ok(reply::json(&app.node.status(limit as usize)))
+}

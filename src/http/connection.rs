@@ -1,0 +1,217 @@
+//! One client's connection, and the deadlines that end it.
+//!
+//! hyper's own header timeout would close idle connections after the same time, and costs a timer
+//! for each request. Here one timer for each connection is moved only when it is too late or fires.
+
+use std::convert::Infallible;
+use std::io::{self, IoSlice};
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicUsize};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::header::CONNECTION;
+use axum::http::{HeaderValue, Request};
+use axum::response::{IntoResponse, Response};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::Instant;
+use tower_service::Service;
+
+use super::{App, shortcut};
+use crate::ErrorKind;
+
+const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a client may leave its answer unread.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_HEAD_BYTES: usize = 64 << 10;
+
+// What a connection is doing.
+const IDLE: u8 = 0;
+const READING_HEAD: u8 = 1;
+const HANDLING: u8 = 2;
+const WRITING: u8 = 3;
+
+/// What the connections of a server share.
+pub(super) struct Common {
+    pub app: Arc<App>,
+    pub router: Router,
+    pub open: AtomicUsize,
+    /// The connections that are in the middle of a request.
+    pub busy: AtomicUsize,
+}
+
+/// Only the connection's own task touches it.
+struct Connection {
+    common: Arc<Common>,
+    /// Whether it is over the limit, and gets only an error.
+    excess: bool,
+    phase: AtomicU8,
+    /// Rises with each request and each write.
+    progress: AtomicU8,
+}
+
+impl Connection {
+    fn enter(&self, phase: u8) {
+        self.phase.store(phase, Relaxed);
+        self.progress.store(1, Relaxed);
+    }
+
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
+        let Common { app, router, .. } = &*self.common;
+        self.enter(HANDLING);
+        let mut response = if self.excess {
+            let detail = "this node has as many connections as max_connections allows";
+            ErrorKind::Overloaded.with(detail).into_response()
+        } else if let Some(response) = shortcut::answer(app, &request) {
+            response
+        } else {
+            Box::pin(router.clone().call(request)).await?
+        };
+        if self.excess || app.draining.load(Relaxed) {
+            response
+                .headers_mut()
+                .insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        self.enter(WRITING);
+        Ok(response)
+    }
+}
+
+/// Adds one to a counter for as long as it lives.
+struct Counted<'a>(&'a AtomicUsize);
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Serves a connection that `common.open` already counts.
+pub(super) async fn serve(stream: std::net::TcpStream, common: Arc<Common>, excess: bool) {
+    let _open = Counted(&common.open);
+    let Ok(stream) = TcpStream::from_std(stream) else {
+        return;
+    };
+    let connection = Arc::new(Connection {
+        common: common.clone(),
+        excess,
+        phase: AtomicU8::new(IDLE),
+        progress: AtomicU8::new(1),
+    });
+    let socket = TokioIo::new(Socket(stream, connection.clone()));
+    let service = service_fn(|request| connection.clone().answer(request));
+    let mut builder = http1::Builder::new();
+    builder
+        .max_buf_size(MAX_HEAD_BYTES)
+        .header_read_timeout(None)
+        .writev(false);
+    let mut http = pin!(builder.serve_connection(socket, service));
+
+    let idle_timeout = match excess {
+        true => Duration::from_secs(1),
+        false => common.app.node.config.server.idle_timeout,
+    };
+    let (mut since, mut busy) = (Instant::now(), None);
+    let mut timer = pin!(tokio::time::sleep(idle_timeout));
+    std::future::poll_fn(|context| {
+        if http.as_mut().poll(context).is_ready() {
+            return Poll::Ready(());
+        }
+        if connection.progress.load(Relaxed) != 0 {
+            connection.progress.store(0, Relaxed);
+            since = Instant::now();
+        }
+        let phase = connection.phase.load(Relaxed);
+        if (phase != IDLE) != busy.is_some() {
+            busy = (phase != IDLE).then(|| {
+                common.busy.fetch_add(1, Relaxed);
+                Counted(&common.busy)
+            });
+        }
+        let deadline = since
+            + match phase {
+                IDLE => idle_timeout,
+                READING_HEAD => HEAD_TIMEOUT,
+                WRITING => WRITE_TIMEOUT,
+                // A handler keeps its own deadlines.
+                _ => return Poll::Pending,
+            };
+        if deadline < timer.deadline() {
+            timer.as_mut().reset(deadline);
+        }
+        while timer.as_mut().poll(context).is_ready() {
+            if deadline <= timer.deadline() {
+                return Poll::Ready(());
+            }
+            timer.as_mut().reset(deadline);
+        }
+        Poll::Pending
+    })
+    .await;
+}
+
+/// A socket that tells its connection when a request begins and when an answer has left.
+struct Socket(TcpStream, Arc<Connection>);
+
+impl Socket {
+    fn wrote(&self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        // While handling, what leaves is a "100 Continue".
+        if self.1.phase.load(Relaxed) != HANDLING {
+            match written {
+                Poll::Ready(_) => self.1.enter(IDLE),
+                Poll::Pending => self.1.phase.store(WRITING, Relaxed),
+            }
+        }
+        written
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let read = Pin::new(&mut self.0).poll_read(context, buffer);
+        if read.is_ready() && self.1.phase.load(Relaxed) == IDLE {
+            self.1.enter(READING_HEAD);
+        }
+        read
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.0).poll_write(context, bytes);
+        self.wrote(written)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.0).poll_write_vectored(context, slices);
+        self.wrote(written)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_shutdown(context)
+    }
+}

@@ -1,0 +1,108 @@
+//! The routes that hand out IDs.
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::Uri;
+use axum::response::Response;
+use serde::Serialize;
+
+use super::request::{self, Caller, Name, bad};
+use super::{App, Shared, reply};
+use crate::Result;
+use crate::mint::Target;
+use crate::run::MAX_RANGE;
+use crate::snowflake::DEFAULT_LAYOUT;
+
+pub(super) async fn segment(
+    State(app): Shared,
+    caller: Caller,
+    Name(tag): Name,
+    uri: Uri,
+    body: Body,
+) -> Result<Response> {
+    refuse_layout(&uri)?;
+    issue(&app, caller, Target::Tag(&tag), &uri, body).await
+}
+
+pub(super) async fn snowflake_tag(
+    State(app): Shared,
+    caller: Caller,
+    Name(tag): Name,
+    uri: Uri,
+    body: Body,
+) -> Result<Response> {
+    refuse_layout(&uri)?;
+    issue(&app, caller, Target::SnowflakeTag(&tag), &uri, body).await
+}
+
+pub(super) async fn snowflake(
+    State(app): Shared,
+    caller: Caller,
+    uri: Uri,
+    body: Body,
+) -> Result<Response> {
+    let layout = request::parameter(&uri, "layout")?;
+    let target = Target::Layout(layout.as_deref().unwrap_or(DEFAULT_LAYOUT));
+    issue(&app, caller, target, &uri, body).await
+}
+
+async fn issue(
+    app: &App,
+    Caller(format): Caller,
+    target: Target<'_>,
+    uri: &Uri,
+    body: Body,
+) -> Result<Response> {
+    let count = request::count(uri, "count", app.node.config.max_batch)?;
+    request::discard(body).await?;
+    let issued = app.node.issue(target, count.unwrap_or(1)).await?;
+    Ok(reply::issued(format, issued, count.is_some()))
+}
+
+/// Ignoring it would hand out IDs of another layout than the caller believes.
+fn refuse_layout(uri: &Uri) -> Result<()> {
+    match request::parameter(uri, "layout")? {
+        Some(_) => Err(bad(
+            "layout is fixed when a tag is registered; leave it out here",
+        )),
+        None => Ok(()),
+    }
+}
+
+pub(super) async fn range(
+    State(app): Shared,
+    _: Caller,
+    Name(tag): Name,
+    uri: Uri,
+    body: Body,
+) -> Result<Response> {
+    #[derive(Serialize)]
+    struct Range {
+        start: String,
+        count: u64,
+        stride: i64,
+    }
+    let count = request::count(&uri, "count", MAX_RANGE)?;
+    let count = count.ok_or_else(|| bad("count is missing: ask for /range/{tag}?count=1000"))?;
+    request::discard(body).await?;
+    let run = app.node.range(&tag, count).await?;
+    Ok(reply::json(&Range {
+        start: run.start.to_string(),
+        count: run.count,
+        stride: run.stride,
+    }))
+}
+
+pub(super) async fn decode(
+    State(app): Shared,
+    _: Caller,
+    Name(id): Name,
+    uri: Uri,
+) -> Result<Response> {
+    let layout = request::parameter(&uri, "layout")?;
+    let generator = app
+        .node
+        .generators
+        .get(layout.as_deref().unwrap_or(DEFAULT_LAYOUT))?;
+    Ok(reply::json(&generator.setup.layout.decode(&id)?))
+}

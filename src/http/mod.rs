@@ -1,0 +1,88 @@
+//! The HTTP server: its routes, and the state that they share.
+
+mod admin;
+mod auth;
+mod connection;
+mod ids;
+mod problem;
+mod reply;
+mod request;
+mod server;
+mod shortcut;
+mod spring;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::Uri;
+use axum::routing::{any, get, post};
+
+pub(crate) use auth::Keyring;
+pub(crate) use server::Server;
+
+use crate::mint::Node;
+use crate::{Error, ErrorKind, Result, text};
+
+pub(crate) struct App {
+    pub node: Arc<Node>,
+    /// `None` leaves the ID routes open.
+    pub api_tokens: Option<Keyring>,
+    /// `None` closes the admin routes.
+    pub admin_tokens: Option<Keyring>,
+    pub draining: AtomicBool,
+}
+
+type Shared = State<Arc<App>>;
+
+fn router(app: Arc<App>) -> Router {
+    let tag = get(admin::show)
+        .put(admin::put)
+        .patch(admin::patch)
+        .delete(admin::retire);
+    // The ID routes take any method and check it themselves: axum would give HEAD to a GET handler.
+    Router::new()
+        .route("/segment/{tag}", any(ids::segment))
+        .route("/snowflake", any(ids::snowflake))
+        .route("/snowflake/{tag}", any(ids::snowflake_tag))
+        .route("/range/{tag}", any(ids::range))
+        .route("/decode/{id}", any(ids::decode))
+        .route("/snowflake/api/nextId", any(spring::next_id))
+        .route("/snowflake/api/nextIds", any(spring::next_ids))
+        .route("/admin/tags", get(admin::list).post(admin::create))
+        .route("/admin/tags/{tag}", tag)
+        .route("/admin/tags/{tag}/advance", post(admin::advance))
+        .route("/admin/status", get(admin::status))
+        .route("/healthz", get("ok"))
+        .route("/readyz", get(ready))
+        .method_not_allowed_fallback(wrong_method)
+        .fallback(no_route)
+        .with_state(app)
+}
+
+/// A store outage alone does not fail this, or every node would leave the load balancer at once,
+/// with full buffers.
+async fn ready(State(app): Shared) -> Result<&'static str> {
+    if app.draining.load(Relaxed) {
+        return Err(ErrorKind::Overloaded.with("this node is stopping; use another"));
+    }
+    if !app.node.is_started() {
+        let starting = || ErrorKind::StoreUnavailable.with("this node is starting");
+        return Err(app.node.health.outage().unwrap_or_else(starting));
+    }
+    Ok("ready")
+}
+
+async fn wrong_method() -> Error {
+    ErrorKind::MethodNotAllowed.with("this route does not take this method; see the Allow header")
+}
+
+async fn no_route(uri: Uri) -> Error {
+    ErrorKind::NotFound.with(format!(
+        "there is no route {}; IDs are at /segment/{{tag}} and /snowflake, in lower case and with \
+         no slash at the end",
+        text::quoted(uri.path())
+    ))
+}

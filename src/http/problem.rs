@@ -1,0 +1,55 @@
+//! The one mapping from errors to responses: RFC 9457 problems.
+
+use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+
+use super::reply;
+use crate::{Error, ErrorKind};
+
+#[derive(Serialize)]
+struct Problem {
+    r#type: &'static str,
+    title: &'static str,
+    status: u16,
+    code: &'static str,
+    detail: String,
+}
+
+fn status(kind: ErrorKind) -> StatusCode {
+    use ErrorKind::*;
+    match kind {
+        BadRequest => StatusCode::BAD_REQUEST,
+        Unauthorized => StatusCode::UNAUTHORIZED,
+        AdminDisabled => StatusCode::FORBIDDEN,
+        UnknownTag | UnknownLayout | NotFound => StatusCode::NOT_FOUND,
+        MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+        TagExists | WrongMode | Exhausted | TagInvalid | BadConfig => StatusCode::CONFLICT,
+        TagRetired => StatusCode::GONE,
+        TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        StoreUnavailable | NoWorker | Clock | Overloaded => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let (kind, status) = (self.kind(), status(self.kind()));
+        let problem = Problem {
+            r#type: "about:blank",
+            title: status.canonical_reason().unwrap_or_default(),
+            status: status.as_u16(),
+            code: kind.code(),
+            detail: self.to_string(),
+        };
+        let mut response = reply::serialized("application/problem+json", &problem);
+        *response.status_mut() = status;
+        let headers = response.headers_mut();
+        if kind.is_transient() {
+            headers.insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        } else if kind == ErrorKind::Unauthorized {
+            headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
+    }
+}

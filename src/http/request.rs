@@ -1,0 +1,191 @@
+//! Reading the parts of a request, with errors that name what is wrong.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{FromRequestParts, Path};
+use axum::http::header::{ACCEPT, ALLOW};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, Method, Uri};
+use axum::response::{IntoResponse, Response};
+use http_body_util::BodyExt;
+use hyper::body::Body as _;
+use serde_json::Value;
+
+use super::App;
+use super::reply::Format;
+use crate::{Error, ErrorKind, Result, text};
+
+const MAX_BODY: usize = 512 << 10;
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(super) fn bad(detail: impl Into<Arc<str>>) -> Error {
+    ErrorKind::BadRequest.with(detail)
+}
+
+/// The one variable part of a route's path, decoded.
+pub(super) struct Name(pub String);
+
+impl<S: Send + Sync> FromRequestParts<S> for Name {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let name = Path::from_request_parts(parts, state).await;
+        let name = name.map_err(|_| bad("the path is not percent-encoded UTF-8"))?;
+        Ok(Self(name.0))
+    }
+}
+
+/// Proof that a request may take IDs, and the form in which it wants them.
+pub(super) struct Caller(pub Format);
+
+pub(super) fn takes_ids(method: &Method) -> bool {
+    method == Method::GET || method == Method::POST
+}
+
+impl FromRequestParts<Arc<App>> for Caller {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
+        if !takes_ids(&parts.method) {
+            let error = ErrorKind::MethodNotAllowed.with("this route takes GET or POST");
+            return Err(([(ALLOW, "GET, POST")], error).into_response());
+        }
+        if let Some(tokens) = &app.api_tokens {
+            tokens.check(&parts.headers).map_err(Error::into_response)?;
+        }
+        Ok(Self(format(&parts.headers)))
+    }
+}
+
+/// JSON if `Accept` ranks it above plain text, or names it and not plain text.
+pub(super) fn format(headers: &HeaderMap) -> Format {
+    // How exactly the closest range matches, and its quality.
+    let (mut json, mut plain) = ((0, 0.0), (0, 0.0));
+    let values = headers
+        .get_all(ACCEPT)
+        .iter()
+        .filter_map(|v| v.to_str().ok());
+    for range in values.flat_map(|value| value.split(',')) {
+        let mut parts = range.split(';').map(str::trim);
+        let media = parts.next().unwrap_or_default();
+        let quality =
+            parts.find_map(|p| p.strip_prefix(['q', 'Q'])?.strip_prefix('=')?.parse().ok());
+        for (best, names) in [
+            (&mut json, ["*/*", "application/*", "application/json"]),
+            (&mut plain, ["*/*", "text/*", "text/plain"]),
+        ] {
+            let exactness = names
+                .iter()
+                .position(|name| name.eq_ignore_ascii_case(media));
+            if let Some(exactness) = exactness.filter(|&exactness| exactness >= best.0) {
+                *best = (exactness, quality.unwrap_or(1.0_f32));
+            }
+        }
+    }
+    match json.1 > plain.1 || (json.0 == 2 && json.1 > 0.0 && plain.0 < 2) {
+        true => Format::Json,
+        false => Format::Text,
+    }
+}
+
+/// A query parameter. Those that no route knows are ignored, since clients add cache busters.
+pub(super) fn parameter<'a>(uri: &'a Uri, name: &str) -> Result<Option<Cow<'a, str>>> {
+    let pairs = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+    let mut values = pairs.filter(|(key, _)| key.eq_ignore_ascii_case(name));
+    match (values.next(), values.next()) {
+        (first, None) => Ok(first.map(|(_, value)| value)),
+        _ => Err(bad(format!("{name} is given twice"))),
+    }
+}
+
+/// A query parameter that is a number from 1 to `most`.
+pub(super) fn count(uri: &Uri, name: &str, most: u64) -> Result<Option<u64>> {
+    let parse = |digits: Cow<'_, str>| {
+        let count = digits
+            .trim()
+            .parse()
+            .ok()
+            .filter(|n| (1..=most).contains(n));
+        let given = text::quoted(&digits);
+        count.ok_or_else(|| {
+            bad(format!(
+                "{name} must be a whole number from 1 to {most}, not {given}"
+            ))
+        })
+    };
+    parameter(uri, name)?.map(parse).transpose()
+}
+
+/// Reads a body to its end, piece by piece.
+async fn read(mut body: Body, mut keep: impl FnMut(&[u8])) -> Result<()> {
+    let too_large = || ErrorKind::TooLarge.with("the body is larger than 512 KiB");
+    if body.is_end_stream() {
+        return Ok(());
+    }
+    let (announced, mut length) = (body.size_hint().lower(), 0);
+    let read = async {
+        // An oversized body is read on for a while: a client that is still sending would see its
+        // connection reset instead of the answer.
+        while announced.max(length) <= 16 * MAX_BODY as u64
+            && let Some(frame) = body.frame().await
+        {
+            let frame = frame.map_err(|error| bad(format!("the body is broken: {error}")))?;
+            let data = frame.data_ref().map_or(&[][..], |data| data);
+            length += data.len() as u64;
+            if length <= MAX_BODY as u64 {
+                keep(data);
+            }
+        }
+        Ok(())
+    };
+    let read = tokio::time::timeout(BODY_TIMEOUT, read).await;
+    if announced.max(length) > MAX_BODY as u64 {
+        return Err(too_large());
+    }
+    read.unwrap_or_else(|_| Err(bad("the body did not arrive within 10 s")))
+}
+
+/// Reads and drops a body that means nothing, so that the connection can be used again.
+pub(super) async fn discard(body: Body) -> Result<()> {
+    read(body, |_| {}).await
+}
+
+/// A JSON body, whatever its content type says.
+pub(super) async fn json(body: Body) -> Result<Value> {
+    let mut bytes = Vec::new();
+    read(body, |data| bytes.extend_from_slice(data)).await?;
+    let text = str::from_utf8(&bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'));
+    let text = text.ok_or_else(|| bad("the body is not UTF-8; send JSON as UTF-8"))?;
+    serde_json::from_str(text::without_bom(text))
+        .map_err(|error| bad(format!("the body is not valid JSON: {error}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_is_chosen_when_it_is_ranked_higher_or_named_alone() {
+        for (accept, expected) in [
+            ("*/*", Format::Text),
+            ("application/json", Format::Json),
+            ("Application/JSON; charset=utf-8", Format::Json),
+            ("application/*", Format::Json),
+            ("application/json, */*", Format::Json),
+            ("application/json;q=0.2, */*", Format::Json),
+            ("application/json;q=0", Format::Text),
+            ("application/json, text/plain, */*", Format::Text),
+            ("text/plain;q=0.9, application/json", Format::Json),
+            ("text/plain, application/json;q=0.9", Format::Text),
+            ("text/html,application/xml;q=0.9,*/*;q=0.8", Format::Text),
+        ] {
+            let headers = HeaderMap::from_iter([(ACCEPT, accept.parse().unwrap())]);
+            assert_eq!(format(&headers), expected, "{accept}");
+        }
+    }
+}

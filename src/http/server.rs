@@ -1,0 +1,107 @@
+//! The accept loop, the threads that serve, and the way they stop.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use rustix::process::{Resource, getrlimit, setrlimit};
+use tokio::net::TcpListener;
+
+use super::connection::{self, Common};
+use super::{App, router};
+use crate::Result;
+use crate::background::{Background, Running};
+
+/// Connections over the limit that are told so. Any more are closed unanswered.
+const MAX_EXCESS: usize = 128;
+/// Files that the store, the logs and the runtimes need.
+const OTHER_FILES: usize = 128;
+const MAX_DEFAULT_THREADS: usize = 8;
+
+/// Each connection stays on one thread, with that thread's own event loop.
+pub(crate) struct Server {
+    common: Arc<Common>,
+    threads: Vec<(Background, Running)>,
+    max_connections: usize,
+}
+
+impl Server {
+    pub fn new(app: Arc<App>) -> Result<Self> {
+        let config = &app.node.config;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = config
+            .server
+            .threads
+            .unwrap_or((cores / 2).clamp(1, MAX_DEFAULT_THREADS));
+        let reserved = MAX_EXCESS + OTHER_FILES + config.store_connections + 4 * threads;
+        let threads = (0..threads).map(|_| Background::start("idmint-http"));
+        Ok(Self {
+            max_connections: fit_open_files(config.server.max_connections, reserved),
+            threads: threads.collect::<Result<_>>()?,
+            common: Arc::new(Common {
+                router: router(app.clone()),
+                app,
+                open: AtomicUsize::new(0),
+                busy: AtomicUsize::new(0),
+            }),
+        })
+    }
+
+    /// Accepts until it is dropped.
+    pub async fn accept(&self, listener: TcpListener) {
+        for (thread, _) in self.threads.iter().cycle() {
+            let stream = match listener.accept().await.and_then(|(s, _)| s.into_std()) {
+                Ok(stream) => stream,
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                    continue;
+                }
+            };
+            let open = self.common.open.load(Relaxed);
+            if open < self.max_connections + MAX_EXCESS {
+                let _ = stream.set_nodelay(true);
+                self.common.open.fetch_add(1, Relaxed);
+                let excess = open >= self.max_connections;
+                thread.spawn(connection::serve(stream, self.common.clone(), excess));
+            }
+        }
+    }
+
+    /// Returns once no request has been in flight for a moment, which covers those on the wire.
+    pub async fn until_quiet(&self) {
+        let mut quiet = 0;
+        while quiet < 5 && self.common.open.load(Relaxed) > 0 {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            quiet = if self.common.busy.load(Relaxed) == 0 {
+                quiet + 1
+            } else {
+                0
+            };
+        }
+    }
+}
+
+/// Raises the limit on open files, and returns how many connections it allows. Clients must not
+/// take the descriptors that the store's connections need.
+fn fit_open_files(wanted: usize, reserved: usize) -> usize {
+    let (mut limit, needed) = (getrlimit(Resource::Nofile), (wanted + reserved) as u64);
+    if limit.current.is_some_and(|current| current < needed) {
+        limit.current = Some(limit.maximum.unwrap_or(needed).min(needed));
+        let _ = setrlimit(Resource::Nofile, limit);
+    }
+    let files = getrlimit(Resource::Nofile)
+        .current
+        .unwrap_or(needed)
+        .min(needed);
+    let allowed = (files as usize).saturating_sub(reserved).max(1);
+    if allowed < wanted {
+        tracing::warn!(
+            files,
+            allowed,
+            "the limit on open files is too low for max_connections"
+        );
+    }
+    allowed
+}

@@ -1,0 +1,27 @@
+//! The two routes of a widely copied Spring snowflake service, so that its clients can switch.
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::response::Response;
+
+use super::Shared;
+use super::reply::{self, Format};
+use super::request::{self, Caller, bad};
+use crate::mint::Target;
+use crate::snowflake::DEFAULT_LAYOUT;
+use crate::{Result, value};
+
+const TARGET: Target<'_> = Target::Layout(DEFAULT_LAYOUT);
+
+pub(super) async fn next_id(State(app): Shared, _: Caller, body: Body) -> Result<Response> {
+    request::discard(body).await?;
+    Ok(reply::one(Format::Numbers, app.node.one(TARGET).await?))
+}
+
+pub(super) async fn next_ids(State(app): Shared, _: Caller, body: Body) -> Result<Response> {
+    let most = app.node.config.max_batch as i64;
+    let count = value::integer(&request::json(body).await?, 1..=most);
+    let count = count.map_err(|fault| bad(format!("the body is the count, and {fault}")))?;
+    let issued = app.node.issue(TARGET, count.unsigned_abs()).await?;
+    Ok(reply::issued(Format::Numbers, issued, true))
+}

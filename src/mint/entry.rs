@@ -1,0 +1,118 @@
+//! What the catalog holds for one tag.
+
+use std::sync::Arc;
+
+use super::Node;
+use crate::Error;
+use crate::segment::{Buffer, Reserver};
+use crate::snowflake::Generator;
+use crate::store::Companion;
+use crate::tag::{self, Definition, Mode};
+
+pub(super) struct Entry {
+    pub name: Arc<str>,
+    /// The revision of the companion row that this entry came from.
+    pub revision: i64,
+    pub warm: bool,
+    pub serving: Serving,
+    /// Passed on to the tag's later entries, even through retirement, so that its IDs keep rising.
+    buffer: Option<Arc<Buffer<Reserver>>>,
+}
+
+pub(super) enum Serving {
+    Segment(Arc<Buffer<Reserver>>, Option<Fallback>),
+    Snowflake(Arc<Generator>),
+    /// The tag is retired, or this node cannot serve it.
+    Refused(Error),
+}
+
+pub(super) struct Fallback {
+    pub generator: Arc<Generator>,
+    /// The counter stays below this, so no fallback ID may.
+    pub bound: i64,
+}
+
+impl Entry {
+    /// The entry for a tag that has changed. What the change forbids leaves its buffer here.
+    pub fn new(node: &Node, name: &str, companion: Option<&Companion>, old: Option<&Self>) -> Self {
+        let name: Arc<str> = old.map_or_else(|| name.into(), |old| old.name.clone());
+        let mut buffer = old.and_then(|old| old.buffer.clone());
+        let definition = Definition::of(&name, companion);
+        let mut bounds = (1, 0);
+        let serving = match &definition {
+            Err(invalid) => Serving::Refused(invalid.clone()),
+            Ok(tag) if tag.retired => Serving::Refused(tag::retired(&name)),
+            Ok(tag) if tag.mode == Mode::Snowflake => node
+                .generators
+                .get(tag.options.layout())
+                .cloned()
+                .map_or_else(Serving::Refused, Serving::Snowflake),
+            Ok(tag) => {
+                bounds = (tag.floor, tag.options.limit());
+                let (name, shared) = (name.clone(), node.reserving.clone());
+                let fallback = Fallback::of(node, &name, tag);
+                let buffer = buffer.get_or_insert_with(|| Buffer::new(Reserver { name, shared }));
+                Serving::Segment(buffer.clone(), fallback)
+            }
+        };
+        if let Some(buffer) = old.and_then(|old| old.buffer.as_ref()) {
+            buffer.restrict(bounds.0, bounds.1);
+        }
+        Self {
+            name,
+            revision: companion.map_or(0, |companion| companion.revision),
+            warm: node.config.warm || definition.is_ok_and(|tag| tag.options.warm),
+            serving,
+            buffer,
+        }
+    }
+
+    pub fn live_buffer(&self) -> Option<&Arc<Buffer<Reserver>>> {
+        match &self.serving {
+            Serving::Segment(buffer, _) => Some(buffer),
+            _ => None,
+        }
+    }
+
+    /// The generator that should hold a lease before this tag needs it.
+    pub fn lease_ahead(&self, serves: bool) -> Option<&Arc<Generator>> {
+        match &self.serving {
+            Serving::Segment(_, Some(fallback)) => Some(&fallback.generator),
+            Serving::Snowflake(generator) if serves || self.warm => Some(generator),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn try_one(&self) -> Option<i64> {
+        match &self.serving {
+            Serving::Segment(buffer, _) => buffer.try_one(),
+            Serving::Snowflake(generator) => generator.try_one(),
+            Serving::Refused(_) => None,
+        }
+    }
+}
+
+impl Fallback {
+    fn of(node: &Node, tag: &str, definition: &Definition) -> Option<Self> {
+        let fence = definition.options.fallback()?;
+        let generator = node.generators.get(&fence.layout);
+        let generator = generator
+            .inspect_err(|error| tracing::warn!(tag, %error, "the tag has no fallback here"))
+            .ok()?;
+        let (horizon, window) = (generator.setup.horizon, node.config.buffer_window);
+        if horizon < 2 * window {
+            tracing::warn!(
+                tag,
+                "the fallback ends {horizon:?} into an outage, and buffers alone may last \
+                 {:?}; raise the horizon of the layout {}",
+                2 * window,
+                fence.layout
+            );
+        }
+        Some(Self {
+            generator: generator.clone(),
+            bound: fence.bound,
+        })
+    }
+}

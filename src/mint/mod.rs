@@ -1,0 +1,125 @@
+//! [`Mint`]: a tag's name goes in, and IDs come out by the tag's mode.
+
+mod admin;
+mod entry;
+mod handle;
+mod issue;
+mod node;
+mod operate;
+mod pulse;
+mod start;
+mod status;
+mod sync;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use handle::Handle;
+pub(crate) use issue::{Issued, Target};
+pub(crate) use node::{Node, Role};
+pub(crate) use operate::Change;
+pub(crate) use pulse::host_name;
+
+use crate::background::{Running, block_on};
+use crate::snowflake::DEFAULT_LAYOUT;
+use crate::tag::Intent;
+use crate::{Config, Result, TagSpec};
+
+/// Takes IDs straight from a store, with no server. It is a node like any other, so it can share
+/// its store with servers and with other programs.
+///
+/// It refills on a thread of its own, so it works under any async runtime, or none. Clones share
+/// everything. Do not use it in a child of `fork`: both processes would hold the same ranges.
+///
+/// ```
+/// use idmint::{Config, Mint, TagSpec};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let url = format!("sqlite://{}/ids.db", folder.path().display());
+/// # pollster::block_on(async {
+/// let mint = Mint::open(Config::new(&url)).await?;
+/// mint.ensure_tag(TagSpec::segment("order")).await?;
+/// assert_eq!(mint.next("order").await?, 1);
+/// assert_eq!(mint.batch("order", 3).await?, [2, 3, 4]);
+/// mint.close().await
+/// # }).unwrap();
+/// ```
+#[derive(Clone)]
+pub struct Mint {
+    pub(crate) node: Arc<Node>,
+    _running: Arc<Running>,
+}
+
+impl Mint {
+    /// Connects, migrates the store if it has to, and registers the tags of `config` that are
+    /// missing. It does not wait for a store that is down.
+    pub async fn open(config: Config) -> Result<Self> {
+        let mint = Self::new(config, Role::Embedded)?;
+        mint.node.on_background(|node| node.start()).await?;
+        Ok(mint)
+    }
+
+    /// [`Self::open`], for a program that is not async.
+    pub fn open_blocking(config: Config) -> Result<Self> {
+        block_on(Self::open(config))
+    }
+
+    /// A node that has not touched its store yet.
+    pub(crate) fn new(config: Config, role: Role) -> Result<Self> {
+        let (node, running) = Node::new(config, role)?;
+        let _running = Arc::new(running);
+        Ok(Self { node, _running })
+    }
+
+    /// Registers a tag if it is missing. One that exists is neither changed nor revived.
+    pub async fn ensure_tag(&self, spec: TagSpec) -> Result<()> {
+        self.node.register(spec, Intent::Ensure).await.map(drop)
+    }
+
+    /// [`Self::ensure_tag`], for a program that is not async.
+    pub fn ensure_tag_blocking(&self, spec: TagSpec) -> Result<()> {
+        block_on(self.ensure_tag(spec))
+    }
+
+    /// The tag's next ID, whatever its mode. In a loop, a [`Handle`] is faster.
+    pub async fn next(&self, tag: &str) -> Result<i64> {
+        self.node.one(Target::Tag(tag)).await
+    }
+
+    /// Exactly `count` IDs of the tag, in rising order, or an error and none. `count` is from 1 to
+    /// the setting `max_batch`.
+    pub async fn batch(&self, tag: &str, count: usize) -> Result<Vec<i64>> {
+        let issued = self.node.issue(Target::Tag(tag), count as u64).await?;
+        Ok(issued.ids().collect())
+    }
+
+    /// A snowflake ID in the default layout, which needs no tag.
+    pub async fn snowflake(&self) -> Result<i64> {
+        self.node.one(Target::Layout(DEFAULT_LAYOUT)).await
+    }
+
+    /// A handle on one tag. An unknown tag is reported when the handle is used.
+    pub fn handle(&self, tag: &str) -> Handle {
+        Handle::new(self.clone(), tag)
+    }
+
+    /// Frees this node's snowflake workers, for all clones, and leaves the store. Without it they
+    /// come free after their horizon, as after a crash; nothing can repeat either way.
+    pub async fn close(&self) -> Result<()> {
+        self.node.on_background(|node| node.stop()).await
+    }
+
+    /// [`Self::close`], for a program that is not async.
+    pub fn close_blocking(&self) -> Result<()> {
+        block_on(self.close())
+    }
+}
+
+impl fmt::Debug for Mint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let store = self.node.location.to_string();
+        f.debug_struct("Mint")
+            .field("store", &store)
+            .finish_non_exhaustive()
+    }
+}

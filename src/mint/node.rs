@@ -1,0 +1,147 @@
+//! The state of one node, shared by its callers and its background tasks.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tokio::sync::{Mutex, watch};
+use tokio::time::Instant;
+
+use super::entry::Entry;
+use super::sync::Lookups;
+use crate::background::{Background, Running};
+use crate::secret::random_token;
+use crate::segment::{Pace, Reserving};
+use crate::snowflake::{Clock, Generators, Leasing, Reading};
+use crate::store::{self, Health, Location, Store};
+use crate::tag::Catalog;
+use crate::{Config, ErrorKind, Result};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Serves HTTP at this address, and leases its workers before it is ready.
+    Server { host: String, port: u16 },
+    /// Lives in another program, and leases a worker when it first needs one.
+    Embedded,
+    /// Runs one command. It keeps no catalog and no heartbeat.
+    Tool {
+        /// Whether it may set up a store that does not exist.
+        create: bool,
+    },
+}
+
+pub(crate) struct Node {
+    pub config: Config,
+    pub role: Role,
+    pub location: Location,
+    pub token: String,
+    pub store: Arc<dyn Store>,
+    pub store_id: OnceLock<String>,
+    pub health: Arc<Health>,
+    pub background: Background,
+    pub clock: Arc<Clock>,
+    pub generators: Generators,
+    pub reserving: Arc<Reserving>,
+    pub(super) catalog: Catalog<Entry>,
+    /// The store's revision that the catalog has reached. Whoever reads tags from the store to put
+    /// them in the catalog holds this throughout, so that an older read never follows a newer.
+    pub(super) revision: Mutex<i64>,
+    pub(super) lookups: Lookups,
+    /// Changes to tags race for the store's one revision, so this node's own take turns.
+    pub(super) admin_turn: Mutex<()>,
+    pub(super) started: watch::Sender<bool>,
+    /// Held during each heartbeat, so that none follows the removal of the node's row.
+    pub(super) heartbeats: Mutex<i64>,
+    pub(super) stopped: AtomicBool,
+    pub(super) started_ms: i64,
+}
+
+impl Node {
+    pub(super) fn new(config: Config, role: Role) -> Result<(Arc<Self>, Running)> {
+        let (location, setups) = (config.location()?, config.setups()?);
+        let (background, running) = Background::start("idmint-refill")?;
+        let store = store::at(&location, config.store_connections, config.store_timeout);
+        let (health, token) = (Arc::new(Health::new()), random_token());
+        let started_ms = Reading::wall_ms();
+        let clock = Arc::new(Clock::new(config.max_clock_skew, started_ms));
+        let leasing = Arc::new(Leasing {
+            store: store.clone(),
+            health: health.clone(),
+            clock: clock.clone(),
+            background: background.clone(),
+            token: token.clone(),
+            timeout: config.request_timeout,
+        });
+        let pace = Pace {
+            background: background.clone(),
+            window: config.buffer_window,
+            timeout: config.request_timeout,
+        };
+        let node = Self {
+            generators: Generators::new(&setups, &leasing),
+            reserving: Reserving::new(store.clone(), health.clone(), pace),
+            config,
+            role,
+            location,
+            token,
+            store,
+            store_id: OnceLock::new(),
+            health,
+            background,
+            clock,
+            catalog: Catalog::new(),
+            revision: Mutex::new(0),
+            lookups: Lookups::default(),
+            admin_turn: Mutex::new(()),
+            started: watch::Sender::new(false),
+            heartbeats: Mutex::new(0),
+            stopped: AtomicBool::new(false),
+            started_ms,
+        };
+        Ok((Arc::new(node), running))
+    }
+
+    /// Runs a task to its end on the thread that owns the store's connections.
+    pub async fn on_background<F>(self: &Arc<Self>, task: impl FnOnce(Arc<Self>) -> F) -> F::Output
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        self.background.run(task(self.clone())).await
+    }
+
+    pub fn is_started(&self) -> bool {
+        *self.started.borrow()
+    }
+
+    /// Waits for `call` as a request may: until its deadline, and not once the store is down.
+    pub(super) async fn patiently<T>(
+        &self,
+        what: &str,
+        call: impl Future<Output = T>,
+    ) -> Result<T> {
+        self.within(self.config.request_timeout, what, call).await
+    }
+
+    pub(super) async fn within<T>(
+        &self,
+        timeout: Duration,
+        what: &str,
+        call: impl Future<Output = T>,
+    ) -> Result<T> {
+        let call = self.health.unless_down(call);
+        let output = self.background.before(Instant::now() + timeout, call).await;
+        output.unwrap_or_else(|| {
+            let detail = format!("{what} did not finish within {timeout:?}; the store is slow");
+            Err(ErrorKind::StoreUnavailable.with(detail))
+        })
+    }
+
+    pub(super) async fn until_started(&self) -> Result<()> {
+        if self.is_started() {
+            return Ok(());
+        }
+        let mut started = self.started.subscribe();
+        let wait = async { drop(started.wait_for(|&started| started).await) };
+        self.patiently("this node's start", wait).await
+    }
+}

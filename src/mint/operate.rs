@@ -1,0 +1,68 @@
+//! The calls behind the admin routes and the commands, apart from registration.
+
+use std::sync::Arc;
+
+use super::Node;
+use crate::Result;
+use crate::store::{NodeRow, Slot, TagRow};
+use crate::tag::{self, Edit, View};
+
+/// A change to a tag that exists.
+pub(crate) enum Change {
+    Patch(Edit),
+    Advance(i64),
+    Retire,
+}
+
+impl Node {
+    pub async fn change(self: &Arc<Self>, name: &str, change: Change) -> Result<View> {
+        let name = name.to_owned();
+        let call = |node: Arc<Self>| async move {
+            let (_turn, tags) = (node.admin_turn.lock().await, node.registry());
+            let (row, action) = match change {
+                Change::Patch(edit) => (tags.patch(&name, &edit).await?, "changed a tag"),
+                Change::Advance(to) => (tags.advance(&name, to).await?, "advanced a tag"),
+                Change::Retire => (tags.retire(&name).await?, "retired a tag"),
+            };
+            node.publish(&row, Some(action)).await
+        };
+        self.administer(call).await
+    }
+
+    pub async fn read_tag(self: &Arc<Self>, name: &str) -> Result<TagRow> {
+        let name = name.to_owned();
+        let call = |node: Arc<Self>| async move { node.registry().read(&name).await };
+        Ok(self.administer(call).await?.row)
+    }
+
+    pub async fn show_tag(self: &Arc<Self>, name: &str) -> Result<View> {
+        match View::of(&self.read_tag(name).await?).unwrap_or_default() {
+            view if view.retired => Err(tag::retired(name)),
+            view => Ok(view),
+        }
+    }
+
+    /// The tags among the next `limit` names above `after`, and where the next page begins.
+    pub async fn list_tags(
+        self: &Arc<Self>,
+        after: String,
+        limit: u32,
+        with_retired: bool,
+    ) -> Result<(Vec<View>, Option<String>)> {
+        let call =
+            |node: Arc<Self>| async move { Ok(node.store.list_tags(&after, limit + 1).await?) };
+        let mut rows = self.administer(call).await?;
+        let more = rows.len() > limit as usize;
+        rows.truncate(limit as usize);
+        let views = rows.iter().filter_map(View::of);
+        let views = views.filter(|view| with_retired || !view.retired).collect();
+        Ok((views, rows.pop().filter(|_| more).map(|row| row.name)))
+    }
+
+    pub async fn list_nodes(self: &Arc<Self>) -> Result<(Vec<NodeRow>, Vec<Slot>)> {
+        let call = |node: Arc<Self>| async move {
+            Ok((node.store.nodes().await?, node.store.held_slots().await?))
+        };
+        self.administer(call).await
+    }
+}

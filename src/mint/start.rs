@@ -1,0 +1,115 @@
+//! How a node joins its store, and how it leaves.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use tokio::task::JoinSet;
+
+use super::{Node, Role};
+use crate::config::bad_config;
+use crate::snowflake::DEFAULT_LAYOUT;
+use crate::store::{Opening, StoreError};
+use crate::tag::Intent;
+use crate::{Error, ErrorKind, Result};
+
+/// A node that has been silent this long is dropped from the listing.
+const FORGET_NODES_MS: i64 = 3_600_000;
+
+impl Node {
+    /// One attempt, which may be repeated after a `store_unavailable`. Returns how many migrations
+    /// the store lacked.
+    pub async fn start(self: Arc<Self>) -> Result<usize> {
+        let migrated = self.open_store().await.map_err(|e| self.cannot_start(e))?;
+        self.health.report(None);
+        if matches!(self.role, Role::Tool { .. }) {
+            self.started.send_replace(true);
+            return Ok(migrated);
+        }
+        for generator in self.generators.iter().filter(|g| !g.setup.built_in) {
+            generator.check_record().await?;
+        }
+        self.join().await.map_err(|e| self.cannot_start(e))?;
+        for spec in &self.config.tags {
+            self.registry().register(spec, Intent::Ensure).await?;
+            self.refresh(&[&spec.name]).await?;
+        }
+        self.background.spawn(self.clone().pulse());
+        // An outage from here on leaves the node ready, as it would a moment later.
+        let _ = self.health.unless_down(self.prepare()).await;
+        self.started.send_replace(true);
+        Ok(migrated)
+    }
+
+    async fn open_store(&self) -> Result<usize, StoreError> {
+        let opening = Opening {
+            create: self.role != Role::Tool { create: false },
+            expect_id: self.config.expect_store.as_deref(),
+        };
+        let migrated = self.store.open(opening).await?;
+        let info = self.read_clock().await?;
+        self.store_id.get_or_init(|| info.id);
+        Ok(migrated)
+    }
+
+    async fn join(&self) -> Result<(), StoreError> {
+        self.beat().await?;
+        let long_ago = self.clock.store_ms() - FORGET_NODES_MS;
+        self.store.remove_nodes_unseen_since(long_ago).await?;
+        self.load(&mut *self.revision.lock().await).await
+    }
+
+    fn cannot_start(&self, error: StoreError) -> Error {
+        let detail = format!("cannot use the store {}: {error}", self.location);
+        match error {
+            StoreError::Unavailable(_) => ErrorKind::StoreUnavailable.with(detail),
+            StoreError::Refused(_) => bad_config(detail),
+        }
+    }
+
+    /// Leases the workers and fills the buffers that should not wait for a first caller.
+    async fn prepare(&self) {
+        let serves = matches!(self.role, Role::Server { .. });
+        if let Some(generator) = self.generators.get(DEFAULT_LAYOUT).ok().filter(|_| serves) {
+            generator.settle().await;
+        }
+        let mut warming = JoinSet::new();
+        for entry in self.catalog.entries() {
+            if let Some(generator) = entry.lease_ahead(serves) {
+                generator.settle().await;
+            }
+            let Some(buffer) = entry.live_buffer().filter(|_| entry.warm).cloned() else {
+                continue;
+            };
+            if warming.len() >= self.config.store_connections {
+                warming.join_next().await;
+            }
+            warming.spawn(async move {
+                if let Err(error) = buffer.warm().await {
+                    tracing::warn!(tag = &*entry.name, %error, "cannot warm the tag");
+                }
+            });
+        }
+        warming.join_all().await;
+    }
+
+    /// Frees the node's workers and removes its row. Buffers are wasted, not handed back.
+    pub async fn stop(self: Arc<Self>) -> Result<()> {
+        if self.stopped.swap(true, Relaxed) {
+            return Ok(());
+        }
+        let leave = async {
+            for generator in self.generators.iter() {
+                generator.close().await?;
+            }
+            if *self.heartbeats.lock().await > 0 {
+                self.store.remove_node(&self.token).await?;
+            }
+            self.store.close().await;
+            Ok(())
+        };
+        let left = self.patiently("leaving the store", leave).await.flatten();
+        let closed = ErrorKind::StoreUnavailable.with("this node has been closed");
+        self.health.report(Some(closed));
+        left
+    }
+}

@@ -1,0 +1,178 @@
+//! A tag's buffer: its stock, the callers' waits, and the one task that refills it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::stock::{Grant, Level, Order, Reply, Stock, Want};
+use super::taking::Segment;
+use crate::background::Background;
+use crate::run::Run;
+use crate::{Error, ErrorKind, Result};
+
+/// Why a source gave no range.
+#[derive(Debug)]
+pub(crate) enum Failure {
+    /// A definite answer, such as `exhausted`.
+    Refused(Error),
+    /// The source has only so many IDs left, too few for a caller. It has reserved none of them.
+    TooFew(u64, Error),
+    /// The source is known to be down, so callers should not wait.
+    Down(Error),
+    /// This attempt failed, and the next may not.
+    Retry,
+}
+
+/// The settings that the buffers of one node or client share.
+#[derive(Debug, Clone)]
+pub(crate) struct Pace {
+    pub background: Background,
+    /// How long a segment should last.
+    pub window: Duration,
+    /// How long a caller may wait.
+    pub timeout: Duration,
+}
+
+/// Where one tag's ranges come from.
+pub(crate) trait Source: Send + Sync + 'static {
+    fn pace(&self) -> &Pace;
+
+    /// A range that nobody else has been given. `failures` counts the attempts that just failed.
+    fn fetch(
+        &self,
+        order: &Order,
+        failures: u32,
+    ) -> impl Future<Output = Result<Grant, Failure>> + Send;
+
+    /// Waits until the next attempt, and returns whether an outage is known to have ended. `down`
+    /// says that the last attempt ended in [`Failure::Down`].
+    fn pause(&self, failures: u32, down: bool) -> impl Future<Output = bool> + Send;
+
+    /// The error for a caller whose deadline has passed.
+    fn late(&self) -> Error;
+}
+
+type Waiter = oneshot::Sender<Result<Vec<Run>>>;
+
+impl Reply for Waiter {
+    fn is_gone(&self) -> bool {
+        self.is_closed()
+    }
+
+    fn send(self, answer: Result<Vec<Run>>) {
+        // IDs for a caller that has just left are wasted.
+        let _ = oneshot::Sender::send(self, answer);
+    }
+}
+
+pub(crate) struct Buffer<S> {
+    stock: Stock<Waiter>,
+    source: S,
+}
+
+impl<S: Source> Buffer<S> {
+    pub fn new(source: S) -> Arc<Self> {
+        let stock = Stock::new();
+        Arc::new(Self { stock, source })
+    }
+
+    /// The current segment, for a handle to keep until it finds it empty.
+    pub fn segment(&self) -> Arc<Segment> {
+        self.stock.current.load_full()
+    }
+
+    /// One ID with no lock and no wait, unless the current segment is empty.
+    #[inline]
+    pub fn try_one(self: &Arc<Self>) -> Option<i64> {
+        self.take_from(&self.stock.current.load())
+    }
+
+    /// One ID from a segment that this buffer has published.
+    #[inline]
+    pub fn take_from(self: &Arc<Self>, segment: &Segment) -> Option<i64> {
+        let (id, marked) = segment.take_one()?;
+        if marked {
+            self.refill_if_due();
+        }
+        Some(id)
+    }
+
+    /// Waits for a refill if it has to. Dropping the future cancels no refill.
+    pub async fn take(self: &Arc<Self>, want: Want) -> Result<Vec<Run>> {
+        let (now, mut receiver) = (Instant::now(), None);
+        let answer = self.stock.take(want, now, || {
+            let channel = oneshot::channel();
+            receiver = Some(channel.1);
+            channel.0
+        });
+        self.refill_if_due();
+        let Some(receiver) = receiver else {
+            return answer.expect("a caller who is not queued has an answer");
+        };
+        let pace = self.source.pace();
+        match pace.background.before(now + pace.timeout, receiver).await {
+            Some(Ok(answer)) => answer,
+            Some(Err(_)) => Err(ErrorKind::StoreUnavailable.with("the buffer is gone")),
+            None => {
+                let error = self.source.late();
+                self.stock.give_up(error.clone());
+                Err(error)
+            }
+        }
+    }
+
+    #[cold]
+    pub fn refill_if_due(self: &Arc<Self>) {
+        if self.stock.claim_refill() {
+            self.source.pace().background.spawn(self.clone().refill());
+        }
+    }
+
+    async fn refill(self: Arc<Self>) {
+        let mut failures = 0;
+        while let Some(order) = self.stock.plan(Instant::now(), self.source.pace().window) {
+            let down = match self.source.fetch(&order, failures).await {
+                Ok(grant) => {
+                    self.stock.deliver(&order, grant);
+                    failures = 0;
+                    continue;
+                }
+                Err(Failure::Refused(error)) => {
+                    self.stock.refuse(&order, error, Instant::now());
+                    continue;
+                }
+                Err(Failure::TooFew(left, error)) => {
+                    self.stock.turn_away(&order, left, &error);
+                    continue;
+                }
+                Err(Failure::Down(error)) => {
+                    self.stock.stall(error);
+                    true
+                }
+                Err(Failure::Retry) => false,
+            };
+            if self.source.pause(failures, down).await {
+                self.stock.resume();
+                failures = 0;
+            } else {
+                failures = failures.saturating_add(1);
+            }
+        }
+    }
+
+    pub fn restrict(self: &Arc<Self>, floor: i64, limit: i64) {
+        self.stock.restrict(floor, limit);
+        self.refill_if_due();
+    }
+
+    /// Waits until the buffer holds something, and takes nothing.
+    pub async fn warm(self: &Arc<Self>) -> Result<()> {
+        self.take(Want::UpTo(0)).await.map(drop)
+    }
+
+    pub fn level(&self) -> Option<Level> {
+        self.stock.level(Instant::now())
+    }
+}

@@ -1,0 +1,29 @@
+//! Segments: ranges of a tag's counter, reserved ahead and handed out from memory.
+//!
+//! `stock` decides and `buffer` waits. Neither knows where ranges come from, so a node, which
+//! reserves them from the store, and a client, which asks nodes for them, share both.
+
+mod buffer;
+mod demand;
+#[cfg(test)]
+mod model;
+#[cfg(feature = "embedded")]
+mod reserve;
+mod stock;
+mod taking;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use buffer::{Buffer, Failure, Pace, Source};
+#[cfg(feature = "embedded")]
+pub(crate) use reserve::{Reserver, Reserving};
+pub(crate) use stock::{Grant, Level, Order, Want};
+pub(crate) use taking::Segment;
+
+/// The primitives under `stock` and `taking`. The loom test builds both on its own instead.
+mod sync {
+    pub(super) use std::sync::Mutex;
+    pub(super) use std::sync::atomic::AtomicU64;
+
+    pub(super) use arc_swap::ArcSwap;
+}

@@ -1,0 +1,389 @@
+//! What one tag holds, who waits for more, and when to refill. No I/O and no clock.
+//!
+//! IDs leave in rising order. Ranges arrive one at a time and rising; only the oldest is published
+//! to the lock-free path; and a published segment is drained before any later ID leaves.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::demand::{Demand, Meter};
+use super::sync::{ArcSwap, Mutex};
+use super::taking::Segment;
+use crate::run::Run;
+use crate::{Error, ErrorKind, Result};
+
+const MAX_WAITERS: usize = 20_000;
+/// How long a refusal is repeated before the source is asked again.
+const REFUSAL_LIFE: Duration = Duration::from_millis(500);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Want {
+    Exactly(u64),
+    /// One run of at most this many. It waits only if nothing is held.
+    UpTo(u64),
+}
+
+impl Want {
+    fn least(self) -> u64 {
+        match self {
+            Self::Exactly(count) => count,
+            Self::UpTo(_) => 1,
+        }
+    }
+
+    fn most(self) -> u64 {
+        let (Self::Exactly(count) | Self::UpTo(count)) = self;
+        count
+    }
+}
+
+/// The way back to a waiting caller.
+pub(crate) trait Reply {
+    fn is_gone(&self) -> bool;
+    fn send(self, answer: Result<Vec<Run>>);
+}
+
+/// A request for the next range.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Order {
+    demand: Demand,
+    held: u64,
+    /// The least that would satisfy the most demanding of the waiting callers.
+    largest_wait: u64,
+    generation: u64,
+    /// The highest ID that this buffer has ever received.
+    pub above: i64,
+}
+
+impl Order {
+    pub fn size(&self, step: u64, max_step: u64) -> u64 {
+        self.demand.size(self.held, step, max_step)
+    }
+
+    /// Whether `left` more IDs would be enough for each waiting caller, taken alone.
+    pub fn is_within(&self, left: u64) -> bool {
+        self.largest_wait <= self.held.saturating_add(left)
+    }
+}
+
+/// A range that is this buffer's alone, and the smallest that its source gives.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Grant {
+    pub run: Run,
+    pub step: u64,
+}
+
+/// A buffer's content, for operators.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Level {
+    pub current: Run,
+    pub next: u64,
+    pub per_second: f64,
+}
+
+impl Level {
+    pub const EMPTY: Self = Self {
+        current: Run::EMPTY,
+        next: 0,
+        per_second: 0.0,
+    };
+}
+
+pub(crate) struct Stock<W> {
+    pub current: ArcSwap<Segment>,
+    state: Mutex<State<W>>,
+}
+
+struct State<W> {
+    /// The ranges after `current`, oldest first. None is empty.
+    queue: VecDeque<Run>,
+    waiters: VecDeque<(Want, W)>,
+    /// Whether the refill task exists. Whoever sets this starts it.
+    refilling: bool,
+    /// A refill is due once fewer IDs than this are held.
+    refill_below: u64,
+    /// Why callers need not wait, and until when. With no time, until the refill gets through.
+    refusal: Option<(Error, Option<Instant>)>,
+    floor: i64,
+    limit: i64,
+    /// Counts the changes to `floor` and `limit`.
+    generation: u64,
+    highest: i64,
+    step: u64,
+    /// IDs asked for, apart from those taken from `current`.
+    asked: u64,
+    meter: Option<Meter>,
+}
+
+impl<W: Reply> Stock<W> {
+    pub fn new() -> Self {
+        Self {
+            current: ArcSwap::from_pointee(Segment::empty()),
+            state: Mutex::new(State {
+                queue: VecDeque::new(),
+                waiters: VecDeque::new(),
+                refilling: false,
+                refill_below: 0,
+                refusal: None,
+                floor: 1,
+                limit: i64::MAX,
+                generation: 0,
+                highest: 0,
+                step: 1,
+                asked: 0,
+                meter: None,
+            }),
+        }
+    }
+
+    /// Whether the caller must start the refill task. Ask after taking a marked ID, and after
+    /// [`Self::take`].
+    #[must_use]
+    pub fn claim_refill(&self) -> bool {
+        let mut state = self.lock();
+        let start = !state.refilling && self.is_due(&state);
+        state.refilling |= start;
+        start
+    }
+
+    /// The answer now, or `None` if `reply` will get it.
+    pub fn take(
+        &self,
+        want: Want,
+        now: Instant,
+        reply: impl FnOnce() -> W,
+    ) -> Option<Result<Vec<Run>>> {
+        let mut state = self.lock();
+        // The callers that found a segment empty all come here, and the first has replaced it.
+        if want.most() > 0
+            && let Some(run) = self.current.load().take_all(want.most())
+        {
+            return Some(Ok(vec![run]));
+        }
+        if self.held(&state) >= want.least()
+            && let Some(runs) = self.edit(&mut state, |state| state.serve(want))
+        {
+            return Some(Ok(runs));
+        }
+        if let Some((error, until)) = &state.refusal
+            && until.is_none_or(|until| now < until)
+        {
+            return Some(Err(error.clone()));
+        }
+        if state.waiters.len() >= MAX_WAITERS {
+            let detail = format!("{MAX_WAITERS} callers are waiting for this tag's next segment");
+            return Some(Err(ErrorKind::Overloaded.with(detail)));
+        }
+        state.waiters.push_back((want, reply()));
+        None
+    }
+
+    /// What the refill task should fetch. `None` ends the task.
+    pub fn plan(&self, now: Instant, window: Duration) -> Option<Order> {
+        let mut state = self.lock();
+        state.waiters.retain(|(_, reply)| !reply.is_gone());
+        if self.is_due(&state) {
+            let (held, asked) = (self.held(&state), self.asked(&state));
+            let waiting = state.waiters.iter().map(|(want, _)| want.most());
+            let waiting = waiting.fold(0, u64::saturating_add);
+            let meter = state.meter.get_or_insert_with(|| Meter::new(now));
+            let demand = meter.sample(now, asked, waiting, window);
+            if !state.waiters.is_empty()
+                || held.saturating_add(state.step) <= demand.cap(state.step)
+            {
+                return Some(Order {
+                    demand,
+                    held,
+                    largest_wait: state.waiters.iter().map(|w| w.0.least()).max().unwrap_or(0),
+                    generation: state.generation,
+                    above: state.highest,
+                });
+            }
+            // Demand has fallen, and even one step more would be too much to lose.
+            self.edit(&mut state, |state| {
+                state.refill_below = state.queued().div_ceil(2);
+            });
+        }
+        state.refilling = false;
+        state.refusal.take_if(|(_, until)| until.is_none());
+        state.waiters.shrink_to_fit();
+        None
+    }
+
+    pub fn deliver(&self, order: &Order, grant: Grant) {
+        self.edit(&mut self.lock(), |state| {
+            // The source read the tag later than the last change that was applied here, unless
+            // another came while the order was out.
+            let stale = order.generation != state.generation;
+            let limit = if stale { state.limit } else { i64::MAX };
+            let run = grant.run.within(state.floor, limit);
+            state.highest = state.highest.max(grant.run.last().unwrap_or(0));
+            state.step = grant.step;
+            state.refusal = None;
+            state.refill_below = (run.count - run.count / 10).max(1);
+            state.push(run);
+            for (want, reply) in std::mem::take(&mut state.waiters) {
+                if reply.is_gone() {
+                    continue;
+                }
+                match state.serve(want) {
+                    Some(runs) => reply.send(Ok(runs)),
+                    None => state.waiters.push_back((want, reply)),
+                }
+            }
+        });
+    }
+
+    /// The source will give no more for now. What is held stays, unless the tag is gone.
+    pub fn refuse(&self, order: &Order, error: Error, now: Instant) {
+        self.edit(&mut self.lock(), |state| {
+            // The tag has changed since, so the source must be asked again.
+            if order.generation != state.generation {
+                return;
+            }
+            if matches!(error.kind(), ErrorKind::UnknownTag | ErrorKind::TagRetired) {
+                state.queue.clear();
+            }
+            state.refill_below = 0;
+            state.fail(error, Some(now + REFUSAL_LIFE));
+        });
+    }
+
+    /// Fails only the callers for whom the source's last `left` IDs would not be enough.
+    pub fn turn_away(&self, order: &Order, left: u64, error: &Error) {
+        let mut state = self.lock();
+        for (want, reply) in std::mem::take(&mut state.waiters) {
+            match want.least() <= order.held.saturating_add(left) {
+                true => state.waiters.push_back((want, reply)),
+                false => reply.send(Err(error.clone())),
+            }
+        }
+    }
+
+    /// The source is down: nobody waits until the refill gets through, or [`Self::resume`].
+    pub fn stall(&self, error: Error) {
+        self.lock().fail(error, None);
+    }
+
+    /// A caller's deadline has passed. Those after it need not wait for theirs.
+    pub fn give_up(&self, error: Error) {
+        let mut state = self.lock();
+        if state.refilling {
+            state.refusal = Some((error, None));
+        }
+    }
+
+    pub fn resume(&self) {
+        self.lock().refusal = None;
+    }
+
+    /// Drops every ID outside `floor..=limit`, also from a range that is on its way.
+    pub fn restrict(&self, floor: i64, limit: i64) {
+        self.edit(&mut self.lock(), |state| {
+            (state.floor, state.limit) = (floor, limit);
+            state.generation += 1;
+            for run in std::mem::take(&mut state.queue) {
+                state.push(run.within(floor, limit));
+            }
+            // A change may have lifted a refusal, so the next caller tries again.
+            if state
+                .refusal
+                .take_if(|(_, until)| until.is_some())
+                .is_some()
+            {
+                state.refill_below = state.queued();
+            }
+        });
+    }
+
+    /// `None` for a buffer that has never been used.
+    pub fn level(&self, now: Instant) -> Option<Level> {
+        let state = self.lock();
+        Some(Level {
+            current: self.current.load().left(),
+            next: state.queued(),
+            per_second: state.meter?.rate(now, self.asked(&state)),
+        })
+    }
+
+    fn is_due(&self, state: &State<W>) -> bool {
+        !state.waiters.is_empty() || self.held(state) < state.refill_below
+    }
+
+    fn held(&self, state: &State<W>) -> u64 {
+        self.current.load().left().count + state.queued()
+    }
+
+    fn asked(&self, state: &State<W>) -> u64 {
+        let current = self.current.load();
+        state
+            .asked
+            .saturating_add(current.size() - current.left().count)
+    }
+
+    /// Runs `change` with every held ID in the queue, then publishes the oldest range again.
+    fn edit<T>(&self, state: &mut State<W>, change: impl FnOnce(&mut State<W>) -> T) -> T {
+        let current = self.current.load_full();
+        let left = current.drain();
+        state.asked = state.asked.saturating_add(current.size() - left.count);
+        if left.count > 0 {
+            state.queue.push_front(left);
+        }
+        let output = change(state);
+        let mark = state.queued().saturating_sub(state.refill_below);
+        let oldest = state.queue.pop_front().unwrap_or(Run::EMPTY);
+        self.current.store(Arc::new(Segment::new(oldest, mark)));
+        output
+    }
+
+    fn lock(&self) -> impl std::ops::DerefMut<Target = State<W>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<W: Reply> State<W> {
+    fn queued(&self) -> u64 {
+        self.queue.iter().map(|run| run.count).sum()
+    }
+
+    fn push(&mut self, run: Run) {
+        if run.count > 0 {
+            self.queue.push_back(run);
+        }
+    }
+
+    /// Takes from the queue all that `want` needs, or nothing.
+    fn serve(&mut self, want: Want) -> Option<Vec<Run>> {
+        if self.queued() < want.least() {
+            return None;
+        }
+        self.asked = self.asked.saturating_add(want.most());
+        let (mut runs, mut missing) = (Vec::<Run>::new(), want.most());
+        while missing > 0
+            && let Some(oldest) = self.queue.front_mut()
+        {
+            let part = oldest.slice(0, missing);
+            match runs.last_mut() {
+                Some(last) if last.is_continued_by(&part) => last.count += part.count,
+                Some(_) if matches!(want, Want::UpTo(_)) => break,
+                _ => runs.push(part),
+            }
+            missing -= part.count;
+            *oldest = oldest.slice(part.count, u64::MAX);
+            if oldest.count == 0 {
+                self.queue.pop_front();
+            }
+        }
+        Some(runs)
+    }
+
+    fn fail(&mut self, error: Error, until: Option<Instant>) {
+        for (_, reply) in self.waiters.drain(..) {
+            reply.send(Err(error.clone()));
+        }
+        self.refusal = Some((error, until));
+    }
+}

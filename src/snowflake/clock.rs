@@ -1,0 +1,240 @@
+//! The time that snowflakes carry: a monotonic clock, anchored to the wall clock.
+//!
+//! Uniqueness never rests on it; leases see to that. It keeps the time in IDs close to the truth,
+//! and keeps a node with a wild clock from reserving a slot for years.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use tokio::time::Instant;
+
+use crate::{Error, ErrorKind, Result};
+
+/// 2026, when this was written.
+const EARLIEST_PLAUSIBLE_MS: i64 = 1_767_225_600_000;
+
+/// The clocks around a node at one moment.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Reading {
+    pub wall_us: i64,
+    /// The store's clock, if it has one, read at some point in the last `round_trip`.
+    pub store_ms: Option<i64>,
+    pub round_trip: Duration,
+    /// A clock that nobody sets, and that runs on while the machine is suspended.
+    pub uptime_ms: i64,
+}
+
+impl Reading {
+    pub fn now(store_ms: Option<i64>, round_trip: Duration) -> Self {
+        #[cfg(target_os = "linux")]
+        const UPTIME: rustix::time::ClockId = rustix::time::ClockId::Boottime;
+        #[cfg(not(target_os = "linux"))]
+        const UPTIME: rustix::time::ClockId = rustix::time::ClockId::Monotonic;
+        let uptime = rustix::time::clock_gettime(UPTIME);
+        let wall = SystemTime::now().duration_since(UNIX_EPOCH);
+        Self {
+            wall_us: wall.map_or(0, |wall| wall.as_micros() as i64),
+            store_ms,
+            round_trip,
+            uptime_ms: uptime.tv_sec * 1_000 + uptime.tv_nsec / 1_000_000,
+        }
+    }
+
+    pub fn wall_ms() -> i64 {
+        Self::now(None, Duration::ZERO).wall_us / 1_000
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Clock {
+    base: Instant,
+    /// The Unix time of `base`. It only rises once the clock is trusted.
+    offset_us: AtomicI64,
+    /// The store's clock minus this one.
+    store_lead_ms: AtomicI64,
+    trusted: AtomicBool,
+    max_skew_ms: i64,
+    state: Mutex<State>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    /// The Unix time at which the uptime was zero. It stands in for the clock that SQLite lacks.
+    boot_ms: Option<i64>,
+    /// The wall clock minus the store's, if that is beyond the allowed skew.
+    disagreement_ms: Option<i64>,
+}
+
+impl Clock {
+    pub fn new(max_skew: Duration, wall_ms: i64) -> Self {
+        Self {
+            base: Instant::now(),
+            offset_us: AtomicI64::new(wall_ms * 1_000),
+            store_lead_ms: AtomicI64::new(0),
+            trusted: AtomicBool::new(false),
+            max_skew_ms: max_skew.as_millis() as i64,
+            state: Mutex::default(),
+        }
+    }
+
+    #[inline]
+    fn now_us(&self) -> i64 {
+        self.base.elapsed().as_micros() as i64 + self.offset_us.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn now_ms(&self) -> i64 {
+        self.now_us() / 1_000
+    }
+
+    /// The moment at which this clock reads `unix_ms`, or now if that has passed.
+    pub fn instant_of(&self, unix_ms: i64) -> Instant {
+        let ahead_us = unix_ms.saturating_mul(1_000) - self.now_us();
+        Instant::now() + Duration::from_micros(ahead_us.try_into().unwrap_or(0))
+    }
+
+    /// What the store's clock reads now.
+    pub fn store_ms(&self) -> i64 {
+        self.now_ms() + self.store_lead_ms.load(Relaxed)
+    }
+
+    /// The time before which a slot's horizon has passed by both clocks.
+    pub fn earliest_ms(&self) -> i64 {
+        self.now_ms().min(self.store_ms())
+    }
+
+    /// The time from which to reserve, so that others see the whole horizon by the store's clock.
+    pub fn latest_ms(&self) -> i64 {
+        self.now_ms() + self.store_lead_ms.load(Relaxed).clamp(0, self.max_skew_ms)
+    }
+
+    pub fn max_skew_ms(&self) -> i64 {
+        self.max_skew_ms
+    }
+
+    /// Fails until the wall clock has once agreed with the store's.
+    pub fn check(&self) -> Result<()> {
+        if self.trusted.load(Relaxed) {
+            return Ok(());
+        }
+        let state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        Err(self.distrust(state.disagreement_ms.unwrap_or(0)))
+    }
+
+    fn distrust(&self, lead_ms: i64) -> Error {
+        ErrorKind::Clock.with(format!(
+            "this node's clock is {:?} {} the store's, and max_clock_skew is {:?}; set the clock",
+            Duration::from_millis(lead_ms.unsigned_abs()),
+            if lead_ms > 0 { "ahead of" } else { "behind" },
+            Duration::from_millis(self.max_skew_ms.unsigned_abs()),
+        ))
+    }
+
+    /// Follows the wall clock forward if the store's clock agrees with it, and never back.
+    pub fn observe(&self, reading: Reading) {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let wall_ms = reading.wall_us / 1_000;
+        // A machine with no battery boots into 1970. Whatever sets its clock knows better.
+        if self.now_ms() < EARLIEST_PLAUSIBLE_MS {
+            state.boot_ms = None;
+        }
+        let boot_ms = *state.boot_ms.get_or_insert(wall_ms - reading.uptime_ms);
+        let store_ms = reading.store_ms.unwrap_or(boot_ms + reading.uptime_ms);
+        let (lead_ms, round_trip_ms) = (wall_ms - store_ms, reading.round_trip.as_millis() as i64);
+        let agrees = (-self.max_skew_ms..=self.max_skew_ms + round_trip_ms).contains(&lead_ms);
+
+        let (trusted, behind_us) = (self.trusted.load(Relaxed), reading.wall_us - self.now_us());
+        if !trusted || (agrees && behind_us > 0) {
+            self.offset_us.fetch_add(behind_us, Relaxed);
+        }
+        let ahead_ms = self.now_ms() - store_ms;
+        let was_ahead_ms = -self.store_lead_ms.swap(-ahead_ms, Relaxed);
+        if trusted && agrees && ahead_ms - was_ahead_ms > self.max_skew_ms + round_trip_ms {
+            tracing::warn!(
+                ahead_ms,
+                "both clocks went back; snowflakes stay ahead until a restart"
+            );
+        }
+        self.trusted.store(trusted || agrees, Relaxed);
+
+        match (state.disagreement_ms.is_some(), agrees) {
+            (false, false) if trusted => tracing::warn!(
+                lead_ms,
+                "the wall clock has jumped away from the store's; snowflakes do not follow it"
+            ),
+            (false, false) => tracing::warn!("no snowflakes: {}", self.distrust(lead_ms)),
+            (true, true) => tracing::info!("the wall clock agrees with the store's again"),
+            _ => {}
+        }
+        state.disagreement_ms = (!agrees).then_some(lead_ms);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const T: i64 = 1_800_000_000_000;
+    const HOUR: i64 = 3_600_000;
+
+    fn observe(clock: &Clock, wall_ms: i64, store_ms: Option<i64>, uptime_ms: i64) -> i64 {
+        clock.observe(Reading {
+            wall_us: wall_ms * 1_000,
+            store_ms,
+            round_trip: Duration::ZERO,
+            uptime_ms,
+        });
+        clock.now_ms()
+    }
+
+    fn clock() -> Clock {
+        Clock::new(Duration::from_secs(5), T)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_step_back_is_ridden_out_even_if_the_store_steps_too() {
+        let clock = clock();
+        assert_eq!(observe(&clock, T, Some(T), 0), T);
+        assert_eq!(observe(&clock, T - 1, Some(T), 0), T);
+        assert_eq!(observe(&clock, T - HOUR, Some(T - HOUR), 0), T);
+        assert!(clock.check().is_ok());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_jump_ahead_is_followed_only_if_the_store_agrees() {
+        let clock = clock();
+        observe(&clock, T, Some(T), 0);
+        assert_eq!(observe(&clock, T + HOUR, Some(T), 0), T);
+        assert_eq!(observe(&clock, T, Some(T + HOUR), 0), T);
+        assert_eq!((clock.earliest_ms(), clock.latest_ms()), (T, T + 5_000));
+        assert_eq!(observe(&clock, T + HOUR, Some(T + HOUR), 0), T + HOUR);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn without_a_store_clock_only_a_suspend_is_followed() {
+        let clock = clock();
+        observe(&clock, T, None, 70);
+        assert_eq!(observe(&clock, T + HOUR, None, 70), T);
+        assert_eq!(observe(&clock, T + HOUR, None, 70 + HOUR), T + HOUR);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn without_a_store_clock_a_boot_into_1970_is_corrected() {
+        let clock = clock();
+        assert_eq!(observe(&clock, 70, None, 70), 70);
+        assert_eq!(observe(&clock, T, None, 70), T);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_clock_that_starts_wrong_says_by_how_much_until_it_is_set() {
+        let clock = clock();
+        observe(&clock, T + 60_000, Some(T), 0);
+        let error = clock.check().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Clock);
+        assert!(error.to_string().contains("60s ahead"), "{error}");
+        assert_eq!(observe(&clock, T, Some(T), 0), T);
+        assert!(clock.check().is_ok());
+    }
+}

@@ -1,0 +1,199 @@
+//! One layout's generator: the callers' side of a lease.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64};
+use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+use tokio::sync::{Mutex, Notify, watch};
+use tokio::time::Instant;
+
+use super::clock::Clock;
+use super::keeper::Keeper;
+use super::lease::{Denied, Lease};
+use super::spec::Setup;
+use crate::background::Background;
+use crate::run::Run;
+use crate::store::{Health, Store};
+use crate::{Error, ErrorKind, Result, text};
+
+/// What the generators of one node share.
+pub(crate) struct Leasing {
+    pub store: Arc<dyn Store>,
+    pub health: Arc<Health>,
+    pub clock: Arc<Clock>,
+    pub background: Background,
+    /// The node's token, which holds its slots.
+    pub token: String,
+    /// How long a caller may wait.
+    pub timeout: Duration,
+}
+
+pub(crate) struct Generator {
+    pub setup: Setup,
+    pub(super) node: Arc<Leasing>,
+    pub(super) lease: ArcSwapOption<Lease>,
+    /// Held during each write to the slot.
+    pub(super) keeper: Mutex<Keeper>,
+    /// Why the keeper's last attempt failed, if it did.
+    pub(super) failure: watch::Sender<Option<Error>>,
+    pub(super) renew_now: Notify,
+    started: AtomicBool,
+    borrow_ticks: u64,
+    /// When the last warning of the layout's end was logged.
+    warned_ms: AtomicI64,
+}
+
+impl Generator {
+    pub fn new(setup: Setup, node: Arc<Leasing>) -> Arc<Self> {
+        Arc::new(Self {
+            borrow_ticks: setup.borrow.as_millis() as u64 / setup.layout.tick_ms.unsigned_abs(),
+            setup,
+            node,
+            lease: ArcSwapOption::empty(),
+            keeper: Mutex::default(),
+            failure: watch::Sender::new(None),
+            renew_now: Notify::new(),
+            started: AtomicBool::new(false),
+            warned_ms: AtomicI64::new(0),
+        })
+    }
+
+    /// Starts the task that leases a worker and keeps it, if it has not started.
+    pub fn start(self: &Arc<Self>) {
+        if !self.started.swap(true, Relaxed) {
+            self.node.background.spawn(self.clone().keep());
+        }
+    }
+
+    /// Starts the generator, and waits for its first attempt at a lease.
+    pub async fn settle(self: &Arc<Self>) {
+        let mut attempts = self.failure.subscribe();
+        self.start();
+        let settled = attempts.wait_for(|failure| failure.is_some() || self.lease.load().is_some());
+        let _ = settled.await;
+    }
+
+    /// One ID, if that needs no wait.
+    #[inline]
+    pub fn try_one(&self) -> Option<i64> {
+        let (layout, lease) = (&self.setup.layout, self.lease.load());
+        let (lease, now) = (lease.as_ref()?, layout.tick_at(self.node.clock.now_ms())?);
+        let claimed = lease.claim(layout, 1, now, now + self.borrow_ticks).ok()?;
+        Some(lease.id(layout, claimed.start))
+    }
+
+    /// `count` rising IDs. A caller whose IDs lie ahead of the clock sleeps until they do not.
+    pub async fn take(self: &Arc<Self>, count: u64) -> Result<Vec<Run>> {
+        let (layout, node) = (&self.setup.layout, &self.node);
+        let deadline = Instant::now() + node.timeout;
+        let mut attempts = self.failure.subscribe();
+        loop {
+            let failure = attempts.borrow_and_update().clone();
+            let now = self.tick()?;
+            let patience = deadline.saturating_duration_since(Instant::now());
+            let last_ms = node.clock.now_ms() + patience.as_millis() as i64;
+            let latest = layout.tick_at(last_ms).unwrap_or(now) + self.borrow_ticks;
+            if let Some(lease) = self.lease.load_full() {
+                match lease.claim(layout, count, now, latest) {
+                    Ok(claimed) => {
+                        self.pace(&lease, claimed.end - 1, now).await;
+                        return Ok(lease.runs(layout, claimed));
+                    }
+                    Err(Denied::Busy) => return Err(self.busy(count)),
+                    Err(Denied::Horizon) if lease.until_ms(layout) == layout.end_ms() => {
+                        return Err(self.ended());
+                    }
+                    Err(Denied::Horizon) => {}
+                }
+            }
+            if let Some(error) = node.health.outage().or(failure) {
+                return Err(error);
+            }
+            self.start();
+            self.renew_now.notify_one();
+            let attempt = node.health.unless_down(attempts.changed());
+            if node.background.before(deadline, attempt).await.is_none() {
+                let (name, timeout) = (&layout.name, node.timeout);
+                let detail = format!("the store gave no lease for {name} within {timeout:?}");
+                return Err(ErrorKind::StoreUnavailable.with(detail));
+            }
+        }
+    }
+
+    async fn pace(&self, lease: &Lease, last_position: u64, now: u64) {
+        let layout = &self.setup.layout;
+        let due = (last_position >> layout.sequence.bits).saturating_sub(self.borrow_ticks);
+        if due > now {
+            lease.saturated(layout, due);
+            let due = self.node.clock.instant_of(layout.start_of(due));
+            self.node.background.sleep_until(due).await;
+        }
+    }
+
+    /// The current tick, if the layout can issue at this time.
+    pub fn tick(&self) -> Result<u64> {
+        let layout = &self.setup.layout;
+        self.node.clock.check()?;
+        match layout.tick_at(self.node.clock.now_ms()) {
+            Some(tick) if tick < layout.end_tick => Ok(tick),
+            Some(_) => Err(self.ended()),
+            None => Err(ErrorKind::Clock.with(format!(
+                "this node's clock is before the epoch of {}, {}; set the clock",
+                layout.name,
+                text::time(layout.epoch_ms)
+            ))),
+        }
+    }
+
+    /// An ID below all that this layout will issue from now on, on any node with a sane clock.
+    pub fn lower_bound(&self) -> Result<i64> {
+        let (layout, now) = (&self.setup.layout, self.tick()?);
+        let margin = (3_600_000 / layout.tick_ms.unsigned_abs()).min(now / 2);
+        Ok(layout.compose(now - margin, 0, 0))
+    }
+
+    /// The leased worker, and the Unix millisecond at which the lease ends.
+    pub fn held(&self) -> Option<(i64, i64)> {
+        let lease = self.lease.load_full()?;
+        Some((lease.worker, lease.until_ms(&self.setup.layout)))
+    }
+
+    pub fn failure(&self) -> Option<Error> {
+        self.failure.borrow().clone()
+    }
+
+    /// Warns once a day, in the layout's last year.
+    pub(super) fn warn_of_end(&self) {
+        const DAY_MS: i64 = 24 * 3_600_000;
+        let (layout, now_ms) = (&self.setup.layout, self.node.clock.now_ms());
+        if layout.end_ms() - now_ms < 366 * DAY_MS && now_ms - self.warned_ms.load(Relaxed) > DAY_MS
+        {
+            self.warned_ms.store(now_ms, Relaxed);
+            let (layout, ends) = (&layout.name, text::time(layout.end_ms()));
+            tracing::warn!(layout, ends, "the layout runs out within a year");
+        }
+    }
+
+    fn ended(&self) -> Error {
+        let layout = &self.setup.layout;
+        ErrorKind::Exhausted.with(format!(
+            "the layout {name} ran out at {}; derive one with base = \"{name}\" and a new epoch",
+            text::time(layout.end_ms()),
+            name = layout.name,
+        ))
+    }
+
+    fn busy(&self, count: u64) -> Error {
+        let layout = &self.setup.layout;
+        ErrorKind::Overloaded.with(format!(
+            "a worker of {} makes {} IDs every {} ms, so {count} more would take longer than {:?}; \
+             ask for fewer, add nodes, or set borrow",
+            layout.name,
+            1_u64 << layout.sequence.bits,
+            layout.tick_ms,
+            self.node.timeout
+        ))
+    }
+}

@@ -1,0 +1,198 @@
+//! A layout: which bits of an ID hold what.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::text;
+use crate::{ErrorKind, Result};
+
+pub(super) const TIME: &str = "time";
+pub(super) const WORKER: &str = "worker";
+pub(super) const SEQUENCE: &str = "sequence";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Field {
+    pub name: String,
+    pub bits: u32,
+    /// The value of a field that is not the time, the worker or the sequence.
+    pub constant: i64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Place {
+    pub shift: u32,
+    pub bits: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Layout {
+    pub name: String,
+    /// From the highest bits to the lowest.
+    pub fields: Vec<Field>,
+    pub epoch_ms: i64,
+    pub tick_ms: i64,
+    time: Place,
+    worker: Place,
+    pub(super) sequence: Place,
+    constants: i64,
+    /// The first tick that no ID can carry.
+    pub end_tick: u64,
+}
+
+/// What an ID says, as the API shows it.
+#[derive(Debug, Serialize)]
+pub(crate) struct Decoded {
+    pub id: String,
+    pub layout: String,
+    /// Null past the year 9999.
+    pub time: Option<String>,
+    pub unix_ms: i64,
+    #[serde(serialize_with = "in_order")]
+    pub fields: Vec<(String, u64)>,
+}
+
+fn in_order<S: serde::Serializer>(fields: &[(String, u64)], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_map(fields.iter().map(|(name, value)| (name, value)))
+}
+
+impl Layout {
+    pub fn new(
+        name: &str,
+        fields: Vec<Field>,
+        epoch_ms: i64,
+        tick_ms: i64,
+    ) -> Result<Self, String> {
+        let width: u32 = fields.iter().map(|field| field.bits).sum();
+        if width > 64 {
+            return Err(format!("its fields have {width} bits, and an ID has 64"));
+        }
+        let place = |name: &str| {
+            let found = places(&fields).find(|(field, _)| field.name == name);
+            let missing = || format!("it needs a field named {name}");
+            found.map(|(_, place)| place).ok_or_else(missing)
+        };
+        let (time, worker, sequence) = (place(TIME)?, place(WORKER)?, place(SEQUENCE)?);
+        if time.shift < worker.shift.max(sequence.shift) {
+            return Err("time must come before worker and sequence, or IDs would not rise".into());
+        }
+        let mut constants = 0;
+        for (index, (field, place)) in places(&fields).enumerate() {
+            if fields[..index].iter().any(|other| other.name == field.name) {
+                return Err(format!("it has two fields named {}", field.name));
+            }
+            // The sign bit stays clear.
+            let most = (1 << place.bits.min(63 - place.shift)) - 1;
+            if !(0..=most).contains(&field.constant) {
+                let Field { name, constant, .. } = field;
+                return Err(format!(
+                    "{name} is {constant}, and its field holds 0 to {most}"
+                ));
+            }
+            constants |= field.constant << place.shift;
+        }
+        let ticks = 1_u64 << time.bits.min(63 - time.shift);
+        Ok(Self {
+            name: name.into(),
+            epoch_ms,
+            tick_ms,
+            time,
+            worker,
+            sequence,
+            constants,
+            // Far enough for any use, and it keeps every time within an `i64`.
+            end_tick: ticks.min((1 << 60) / tick_ms.unsigned_abs()),
+            fields,
+        })
+    }
+
+    pub fn workers(&self) -> i64 {
+        1 << self.worker.bits
+    }
+
+    /// The tick that holds this time. Before the epoch there is none.
+    #[inline]
+    pub fn tick_at(&self, unix_ms: i64) -> Option<u64> {
+        let elapsed = u64::try_from(unix_ms - self.epoch_ms).ok()?;
+        Some(match self.tick_ms {
+            1 => elapsed,
+            tick_ms => elapsed / tick_ms.unsigned_abs(),
+        })
+    }
+
+    /// The first tick that begins at this time or later.
+    pub fn tick_from(&self, unix_ms: i64) -> u64 {
+        self.tick_at(unix_ms - 1).map_or(0, |tick| tick + 1)
+    }
+
+    /// When `tick` begins.
+    pub fn start_of(&self, tick: u64) -> i64 {
+        let elapsed = (tick as i64).saturating_mul(self.tick_ms);
+        elapsed.saturating_add(self.epoch_ms)
+    }
+
+    pub fn end_ms(&self) -> i64 {
+        self.start_of(self.end_tick)
+    }
+
+    /// Each value must fit its field, and `tick` must be below `end_tick`.
+    #[inline]
+    pub fn compose(&self, tick: u64, worker: i64, sequence: u64) -> i64 {
+        let stamp = tick << self.time.shift | sequence << self.sequence.shift;
+        stamp as i64 | worker << self.worker.shift | self.constants
+    }
+
+    /// Takes the whole of a 64-bit layout, since other generators go on past the sign bit.
+    pub fn decode(&self, id: &str) -> Result<Decoded> {
+        let bad = |fault: String| {
+            ErrorKind::BadRequest.with(format!("the id {} {fault}", text::quoted(id)))
+        };
+        let number: u64 = id
+            .trim()
+            .parse()
+            .map_err(|_| bad("is not a whole number from 0 to 18446744073709551615".into()))?;
+        let width: u32 = self.fields.iter().map(|field| field.bits).sum();
+        if number.checked_shr(width).unwrap_or(0) != 0 {
+            return Err(bad(format!(
+                "has more than the {width} bits of {}",
+                self.name
+            )));
+        }
+        let value = |place: Place| number >> place.shift & ((1 << place.bits) - 1);
+        let unix_ms = self.start_of(value(self.time));
+        let others = places(&self.fields).filter(|(field, _)| field.name != TIME);
+        Ok(Decoded {
+            id: number.to_string(),
+            layout: self.name.clone(),
+            time: text::rfc3339(unix_ms),
+            unix_ms,
+            fields: others.map(|(f, at)| (f.name.clone(), value(at))).collect(),
+        })
+    }
+}
+
+fn places(fields: &[Field]) -> impl Iterator<Item = (&Field, Place)> {
+    let mut shift: u32 = fields.iter().map(|field| field.bits).sum();
+    fields.iter().map(move |field| {
+        let bits = field.bits;
+        shift -= bits;
+        (field, Place { shift, bits })
+    })
+}
+
+/// The definition as the store records it. This text is part of the stored format.
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for field in &self.fields {
+            write!(f, "{}:{}", field.name, field.bits)?;
+            if ![TIME, WORKER, SEQUENCE].contains(&&*field.name) {
+                write!(f, "={}", field.constant)?;
+            }
+            f.write_str(" ")?;
+        }
+        write!(f, "tick={}ms epoch={}", self.tick_ms, self.epoch_ms)
+    }
+}
+
+#[cfg(test)]
+mod tests;

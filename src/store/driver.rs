@@ -1,0 +1,167 @@
+//! What the statements in `sql` need from a database, whichever it is.
+
+use async_trait::async_trait;
+
+use super::StoreError;
+
+pub(super) type DriverResult<T> = Result<T, DriverError>;
+
+#[derive(Debug)]
+pub(super) enum DriverError {
+    /// A unique key already has this value.
+    Duplicate,
+    /// The database undid the statement in favour of another.
+    Conflict,
+    /// A table is missing.
+    NoTable(String),
+    /// Text was compared with a column whose character set lacks some of it.
+    Charset(String),
+    /// The connection is broken, or may be.
+    Connection(String),
+    Other(StoreError),
+}
+
+impl From<DriverError> for StoreError {
+    fn from(error: DriverError) -> Self {
+        match error {
+            DriverError::Duplicate | DriverError::Conflict => {
+                Self::Unavailable("the statement clashed with another".into())
+            }
+            DriverError::NoTable(reason) | DriverError::Charset(reason) => Self::Refused(reason),
+            DriverError::Connection(reason) => Self::Unavailable(reason),
+            DriverError::Other(error) => error,
+        }
+    }
+}
+
+/// Heartbeats, leases and catalog reads have connections that no number of refills can take.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Priority {
+    Control,
+    Normal,
+}
+
+/// The value of a `?` in a statement.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Value<'a> {
+    Int(i64),
+    Text(&'a str),
+    Null,
+}
+
+impl From<i64> for Value<'_> {
+    fn from(value: i64) -> Self {
+        Self::Int(value)
+    }
+}
+
+impl<'a> From<&'a str> for Value<'a> {
+    fn from(value: &'a str) -> Self {
+        Self::Text(value)
+    }
+}
+
+impl<'a> From<&'a String> for Value<'a> {
+    fn from(value: &'a String) -> Self {
+        Self::Text(value)
+    }
+}
+
+/// One row of a result, as text.
+#[derive(Debug)]
+pub(super) struct Row(pub Vec<Option<String>>);
+
+impl Row {
+    pub fn get(&self, column: usize) -> Option<&str> {
+        self.0.get(column)?.as_deref()
+    }
+
+    /// A column's text. NULL reads as empty.
+    pub fn text(&self, column: usize) -> String {
+        self.get(column).unwrap_or_default().to_owned()
+    }
+
+    pub fn int(&self, column: usize) -> Result<i64, StoreError> {
+        let text = self.get(column).unwrap_or("NULL");
+        text.parse()
+            .map_err(|_| StoreError::Refused(format!("the store has {text:?} for a number")))
+    }
+}
+
+/// One row's part in a compare-and-set: conditions that pick at most one row, and its new values.
+#[derive(Debug)]
+pub(super) struct RowUpdate<'a> {
+    pub table: &'static str,
+    pub conditions: Vec<(&'static str, Condition, Value<'a>)>,
+    pub assignments: Vec<(&'static str, Assignment, Value<'a>)>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Condition {
+    Equal,
+    /// Equal character for character, whatever the column's collation.
+    Exact,
+    AtMost,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Assignment {
+    Set,
+    Raise,
+}
+
+impl<'a> RowUpdate<'a> {
+    pub fn of(table: &'static str) -> Self {
+        Self {
+            table,
+            conditions: Vec::new(),
+            assignments: Vec::new(),
+        }
+    }
+
+    pub fn when(
+        mut self,
+        column: &'static str,
+        is: Condition,
+        value: impl Into<Value<'a>>,
+    ) -> Self {
+        self.conditions.push((column, is, value.into()));
+        self
+    }
+
+    pub fn with(self, column: &'static str, value: impl Into<Value<'a>>) -> Self {
+        self.when(column, Condition::Equal, value)
+    }
+
+    pub fn set(mut self, column: &'static str, value: impl Into<Value<'a>>) -> Self {
+        self.assignments
+            .push((column, Assignment::Set, value.into()));
+        self
+    }
+
+    /// Sets the column, unless it is greater already.
+    pub fn raise(mut self, column: &'static str, value: i64) -> Self {
+        self.assignments
+            .push((column, Assignment::Raise, value.into()));
+        self
+    }
+}
+
+/// Every call is one autocommitted unit, ends within the store timeout, and may be dropped.
+#[async_trait]
+pub(super) trait Driver: Send + Sync {
+    /// An expression for the server's clock in Unix milliseconds, or NULL.
+    const NOW_MS: &'static str;
+    /// An expression for `leaf_alloc.biz_tag` that compares and sorts as UTF-8 bytes.
+    const LEAF_NAME_BYTES: &'static str;
+
+    async fn query(&self, by: Priority, sql: &str, values: &[Value<'_>]) -> DriverResult<Vec<Row>>;
+    async fn execute(&self, by: Priority, sql: &str, values: &[Value<'_>]) -> DriverResult<()>;
+    /// Writes all of the rows if each meets its conditions, and otherwise none.
+    async fn update(&self, by: Priority, rows: &[RowUpdate<'_>]) -> DriverResult<bool>;
+    /// Applies the missing migrations, one process at a time.
+    async fn migrate(&self) -> DriverResult<()>;
+    async fn unfit_charset(&self, column: &'static str, text: &str)
+    -> DriverResult<Option<String>>;
+    async fn close(&self);
+}

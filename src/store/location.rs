@@ -1,0 +1,178 @@
+//! Database URLs. No message here repeats a URL, since it may hold a password.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use secrecy::ExposeSecret;
+use sqlx::ConnectOptions;
+use sqlx::mysql::{MySqlConnectOptions, MySqlSslMode};
+use url::Url;
+
+use crate::secret::Secret;
+use crate::text;
+
+const PARAMETERS: [&str; 6] = [
+    "ssl-mode",
+    "ssl-ca",
+    "ssl-cert",
+    "ssl-key",
+    "tls-sni-servername",
+    "socket",
+];
+
+/// Where a store is. It displays without credentials.
+#[derive(Debug, Clone)]
+pub(crate) enum Location {
+    MySql(Box<Server>),
+    Sqlite(PathBuf),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Server {
+    url: Secret,
+    password: Option<Secret>,
+    shown: String,
+}
+
+impl Location {
+    pub fn parse(url: &Secret, password: Option<&Secret>) -> Result<Self, String> {
+        let text = url.read()?;
+        let (scheme, rest) = text.expose_secret().trim().split_once("://").unzip();
+        match scheme.map(str::to_ascii_lowercase).as_deref().zip(rest) {
+            Some(("sqlite", path)) => sqlite_path(path).map(Self::Sqlite),
+            Some(("mysql" | "mariadb", _)) => {
+                let mut server = Server {
+                    url: url.clone(),
+                    password: password.cloned(),
+                    shown: String::new(),
+                };
+                let options = server.options()?;
+                server.shown = format!(
+                    "mysql://{}@{}:{}/{}",
+                    options.get_username(),
+                    options.get_host(),
+                    options.get_port(),
+                    options.get_database().unwrap_or_default(),
+                );
+                Ok(Self::MySql(Box::new(server)))
+            }
+            _ => Err(
+                "the database URL must look like mysql://USER:PASSWORD@HOST:PORT/DATABASE \
+                      (or mariadb://) or sqlite://PATH"
+                    .into(),
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::MySql(server) => f.write_str(&server.shown),
+            Self::Sqlite(path) => write!(f, "sqlite://{}", path.display()),
+        }
+    }
+}
+
+fn sqlite_path(path: &str) -> Result<PathBuf, String> {
+    if path.contains(":memory:") {
+        return Err("an in-memory store would repeat its IDs after a restart; name a file".into());
+    }
+    if path.contains('?') {
+        return Err("a SQLite URL takes no parameters: write sqlite://PATH".into());
+    }
+    std::path::absolute(path)
+        .map_err(|_| "the SQLite URL names no file: write sqlite://PATH".into())
+}
+
+impl Server {
+    /// Reads the secrets again, so that a new connection uses a rotated password.
+    pub(super) fn options(&self) -> Result<MySqlConnectOptions, String> {
+        const ENCODE: &str = "in a password, write / ? # as %2F %3F %23";
+        let url = Url::parse(self.url.read()?.expose_secret().trim())
+            .map_err(|error| format!("the database URL is not valid ({error}); {ENCODE}"))?;
+        // An unescaped password can spill into any of these and still parse.
+        let stray_at = url.path().contains('@') || url.query().is_some_and(|q| q.contains('@'));
+        if url.fragment().is_some() || stray_at {
+            return Err(format!("the database URL has a stray # or @; {ENCODE}"));
+        }
+        if url.host_str().is_none_or(str::is_empty) || url.path().len() < 2 {
+            return Err("the database URL needs a host and a database: \
+                        mysql://USER:PASSWORD@HOST:PORT/DATABASE"
+                .into());
+        }
+        for (key, value) in url.query_pairs() {
+            check_parameter(&key, &value)?;
+        }
+        let mut options = MySqlConnectOptions::from_url(&url)
+            .map_err(|error| format!("the database URL is not valid: {error}"))?;
+        let has = |name| url.query_pairs().any(|(key, _)| key == name);
+        if has("ssl-ca") && !has("ssl-mode") {
+            // As MySQL's own client does. sqlx would load the certificate and check nothing.
+            options = options.ssl_mode(MySqlSslMode::VerifyCa);
+        }
+        if let Some(password) = &self.password {
+            options = options.password(password.read()?.expose_secret());
+        }
+        Ok(options)
+    }
+}
+
+/// sqlx ignores what it does not know, so a misspelt `ssl-mode` would silently check nothing.
+fn check_parameter(key: &str, value: &str) -> Result<(), String> {
+    match key {
+        "ssl-mode" if value.parse::<MySqlSslMode>().is_err() => Err(format!(
+            "ssl-mode cannot be {}: use disabled, preferred, required, verify_ca or \
+             verify_identity",
+            text::quoted(value)
+        )),
+        "ssl-ca" | "ssl-cert" | "ssl-key" => std::fs::File::open(value)
+            .map(drop)
+            .map_err(|error| format!("cannot read the {key} file {value}: {error}")),
+        _ if PARAMETERS.contains(&key) => Ok(()),
+        _ => Err(format!(
+            "the database URL has the unknown parameter {}; it takes {}",
+            text::quoted(key),
+            PARAMETERS.join(", ")
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(url: &str) -> Result<Location, String> {
+        Location::parse(&Secret::Inline(url.into()), None)
+    }
+
+    #[test]
+    fn a_location_displays_without_its_password() {
+        let location = parse(" MariaDB://app:hunter2@db/ids?ssl-mode=REQUIRED\n").unwrap();
+        assert_eq!(location.to_string(), "mysql://app@db:3306/ids");
+        assert!(!format!("{location:?}").contains("hunter2"));
+    }
+
+    #[test]
+    fn a_wrong_url_is_explained_without_its_password() {
+        for (url, cause) in [
+            ("postgres://app:hunter2@db/ids", "must look like"),
+            ("jdbc:mysql://db/ids?password=hunter2", "must look like"),
+            ("mysql://app:hunter2@db", "needs a host and a database"),
+            ("mysql://app:a/hunter2@db/ids", "%2F"),
+            ("mysql://app:12/hunter2@db/ids", "%2F"),
+            ("mysql://app:12?hunter2@db/ids", "%3F"),
+            ("mysql://app:12#hunter2@db/ids", "%23"),
+            ("mysql://app:hunter2@db/ids?ssl_mode=required", "ssl_mode"),
+            ("mysql://app:hunter2@db/ids?ssl-mode=on", "verify_ca"),
+            ("mysql://app:hunter2@db/ids?ssl-ca=/absent", "/absent"),
+            ("sqlite://:memory:", "in-memory"),
+            ("sqlite://ids.db?mode=memory", "no parameters"),
+            ("sqlite://", "names no file"),
+        ] {
+            let error = parse(url).unwrap_err();
+            assert!(error.contains(cause), "{url}: {error}");
+            assert!(!error.contains("hunter2"), "{url}: {error}");
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! The list of migrations. One that has been released is never edited.
+//!
+//! sqlx's migrator is not used: its lock does not hold on MariaDB or SQLite, it needs DDL rights on
+//! every start, and its history table may belong to an application that shares the database.
+
+use super::driver::Row;
+use crate::secret::random_token;
+
+pub(super) struct Migration {
+    version: i64,
+    pub mysql: &'static str,
+    pub sqlite: &'static str,
+}
+
+const ALL: [Migration; 1] = [Migration {
+    version: 1,
+    mysql: include_str!("../../migrations/mysql/0001_first.sql"),
+    sqlite: include_str!("../../migrations/sqlite/0001_first.sql"),
+}];
+
+pub(super) const HISTORY: &str = "SELECT version FROM idmint_migration";
+
+/// The migrations that `history` lacks. Later versions in it are no obstacle: each migration suits
+/// the release before it, and `min_format` fences the releases that it does not suit.
+pub(super) fn missing(history: &[Row]) -> impl Iterator<Item = &'static Migration> + use<> {
+    let applied: Vec<_> = history.iter().filter_map(|row| row.int(0).ok()).collect();
+    ALL.iter().filter(move |m| !applied.contains(&m.version))
+}
+
+impl Migration {
+    /// One of this migration's two texts, followed by its entry in the history.
+    pub fn script(&self, text: &str) -> String {
+        let text = text.replace("{store_id}", &random_token());
+        let version = self.version;
+        format!("{text}\nINSERT INTO idmint_migration (version) VALUES ({version});")
+    }
+}

@@ -1,0 +1,151 @@
+//! The store: the database that gives out ranges. All SQL is in this module.
+//!
+//! [`Store`] offers reads and single compare-and-set writes, and decides nothing. No transaction
+//! spans a round trip, so a paused node never holds a lock. A write that returns an error may
+//! still have happened: its caller must throw away what it tried to reserve.
+
+mod columns;
+#[cfg(test)]
+mod contract;
+mod driver;
+mod health;
+mod location;
+mod migrations;
+mod mysql;
+mod pool;
+mod rows;
+mod sql;
+mod sqlite;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+pub(crate) use health::Health;
+pub(crate) use location::Location;
+pub(crate) use rows::{Companion, Leaf, NodeRow, Slot, StoreInfo, TagChange, TagRead, TagRow};
+
+use crate::background::backoff;
+use crate::{Error, ErrorKind};
+
+/// The version of the stored format that this release reads and writes.
+pub(crate) const FORMAT: i64 = 1;
+
+pub(crate) type StoreResult<T> = Result<T, StoreError>;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum StoreError {
+    /// No answer, or one that may be different soon.
+    #[error("{0}")]
+    Unavailable(String),
+    /// An answer that only an operator can change: a wrong password, a missing grant.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        ErrorKind::StoreUnavailable.with(format!("the store is unavailable: {error}"))
+    }
+}
+
+/// What [`Store::open`] may do to a store, and what it requires of it.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Opening<'a> {
+    /// Whether to set up a store that has none of idmint's tables.
+    pub create: bool,
+    pub expect_id: Option<&'a str>,
+}
+
+/// Writes return whether they happened; `false` means that what the caller had read is stale.
+#[async_trait]
+pub(crate) trait Store: Send + Sync {
+    /// Migrates if needed and returns how many migrations were missing. From then on, every write
+    /// is fenced by this store's id and by its oldest allowed format.
+    async fn open(&self, opening: Opening<'_>) -> StoreResult<usize>;
+    /// Fails if the store is not the one that was opened, or no longer accepts this release.
+    async fn info(&self) -> StoreResult<StoreInfo>;
+    /// Ends the idle connections politely.
+    async fn close(&self);
+
+    async fn read_tag(&self, name: &str) -> StoreResult<TagRead>;
+    /// The rows of those `names` that exist, matched exactly.
+    async fn find_tags(&self, names: &[&str]) -> StoreResult<Vec<TagRow>>;
+    /// The first rows above `after`, in the byte order of their names.
+    async fn list_tags(&self, after: &str, limit: u32) -> StoreResult<Vec<TagRow>>;
+    /// Like [`Self::list_tags`], but only companion rows, which needs no sort.
+    async fn companions(&self, after: &str, limit: u32) -> StoreResult<Vec<TagRow>>;
+    /// The names in `leaf_alloc`, in that table's own order.
+    async fn leaf_names(&self, after: &str, limit: u32) -> StoreResult<Vec<String>>;
+    /// The companion rows changed after `revision`, oldest first.
+    async fn changed_tags(&self, revision: i64, limit: u32) -> StoreResult<Vec<TagRow>>;
+    /// The tag that holds this folded name.
+    async fn folded_owner(&self, folded: &str) -> StoreResult<Option<String>>;
+    /// The character set of a `leaf_alloc` column, if it cannot store `text`.
+    async fn unfit_charset(&self, column: &'static str, text: &str) -> StoreResult<Option<String>>;
+    async fn insert_companion(
+        &self,
+        name: &str,
+        folded: Option<&str>,
+        companion: &Companion,
+    ) -> StoreResult<bool>;
+    async fn insert_leaf(&self, name: &str, leaf: &Leaf) -> StoreResult<bool>;
+    /// Changes a tag and raises the store's revision, at once.
+    async fn change_tag(&self, seen: &TagRead, change: &TagChange) -> StoreResult<bool>;
+    /// Moves both of a segment tag's counters to `end`, if its rows are still as `seen`.
+    async fn reserve(&self, seen: &TagRow, end: i64) -> StoreResult<bool>;
+
+    /// Writes the node's row, and makes it if it is missing.
+    async fn heartbeat(&self, node: &NodeRow) -> StoreResult<()>;
+    async fn nodes(&self) -> StoreResult<Vec<NodeRow>>;
+    async fn remove_node(&self, token: &str) -> StoreResult<()>;
+    async fn remove_nodes_unseen_since(&self, unix_ms: i64) -> StoreResult<()>;
+
+    async fn layout(&self, name: &str) -> StoreResult<Option<String>>;
+    async fn insert_layout(&self, name: &str, definition: &str) -> StoreResult<bool>;
+    /// The highest slots of `pool` that have ever been leased, from the top down.
+    async fn slots(&self, layout: &str, pool: Range<i64>, limit: u32) -> StoreResult<Vec<Slot>>;
+    /// The slots of all layouts that name a holder.
+    async fn held_slots(&self) -> StoreResult<Vec<Slot>>;
+    /// Writes `slot`, if its row is still as `seen`, or still missing.
+    async fn claim_slot(&self, seen: Option<&Slot>, slot: &Slot) -> StoreResult<bool>;
+    /// Raises `reserved_until`, if the slot still has this holder.
+    async fn extend_slot(&self, slot: &Slot) -> StoreResult<bool>;
+    /// Frees the slot and sets `reserved_until`, if it still has this holder.
+    async fn release_slot(&self, slot: &Slot) -> StoreResult<bool>;
+}
+
+/// A store at `location`. Nothing connects before its first call.
+pub(crate) fn at(location: &Location, connections: usize, timeout: Duration) -> Arc<dyn Store> {
+    match location {
+        Location::MySql(server) => {
+            let driver = mysql::MySql::new(server.as_ref().clone(), connections, timeout);
+            Arc::new(sql::SqlStore::new(driver))
+        }
+        Location::Sqlite(path) => Arc::new(sql::SqlStore::new(sqlite::Sqlite::new(path, timeout))),
+    }
+}
+
+/// Paces the attempts of a compare-and-set that others are racing for.
+#[derive(Debug, Default)]
+pub(crate) struct Contest {
+    lost: u32,
+}
+
+impl Contest {
+    const MAX_LOSSES: u32 = 40;
+
+    /// Pauses before the next attempt, or gives up.
+    pub async fn lost(&mut self) -> StoreResult<()> {
+        if self.lost == Self::MAX_LOSSES {
+            let reason = format!("other writers won the same row {} times", self.lost);
+            return Err(StoreError::Unavailable(reason));
+        }
+        let (first, most) = (Duration::from_millis(1), Duration::from_millis(40));
+        tokio::time::sleep(backoff(self.lost, first, most)).await;
+        self.lost += 1;
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! A connection pool in which a connection is reused only after a call that ended cleanly.
+//!
+//! sqlx's pool takes back a connection whose call was dropped, and pings it with no deadline, so a
+//! silent server drains it. Here the call owns its connection: a timeout or a dropped future closes
+//! the socket, and with it any half-read reply or open transaction.
+
+use std::pin::Pin;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use sqlx::Connection;
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+use super::StoreError;
+use super::driver::{DriverError, DriverResult, Priority};
+
+type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+/// Under the idle timeouts of usual servers, proxies and NAT gateways.
+const MAX_IDLE: Duration = Duration::from_secs(25);
+
+pub(super) struct Pool<C> {
+    idle: Mutex<Vec<(C, Instant)>>,
+    /// Calls of normal priority queue here first, so that control calls can pass them.
+    normal: Semaphore,
+    all: Semaphore,
+    timeout: Duration,
+}
+
+impl<C: Connection + 'static> Pool<C> {
+    pub fn new(normal: usize, all: usize, timeout: Duration) -> Self {
+        Self {
+            idle: Mutex::default(),
+            normal: Semaphore::new(normal),
+            all: Semaphore::new(all),
+            timeout,
+        }
+    }
+
+    /// Runs `call` on a connection. One deadline covers the queue, `connect` and the call.
+    pub async fn run<T>(
+        &self,
+        priority: Priority,
+        connect: impl Future<Output = DriverResult<C>>,
+        call: impl FnOnce(&mut C) -> BoxFuture<'_, DriverResult<T>>,
+    ) -> DriverResult<T> {
+        let deadline = Instant::now() + self.timeout;
+        let queue = async {
+            let normal = match priority {
+                Priority::Normal => Some(self.normal.acquire().await),
+                Priority::Control => None,
+            };
+            (normal, self.all.acquire().await)
+        };
+        let Ok(_permits) = tokio::time::timeout_at(deadline, queue).await else {
+            let reason = format!("every connection was busy for {:?}", self.timeout);
+            return Err(DriverError::Other(StoreError::Unavailable(reason)));
+        };
+        let work = async {
+            let mut connection = match self.take_idle() {
+                Some(connection) => connection,
+                None => Box::pin(connect).await?,
+            };
+            let result = call(&mut connection).await;
+            if !matches!(result, Err(DriverError::Connection(_))) {
+                self.idle().push((connection, Instant::now()));
+            }
+            result
+        };
+        let result = tokio::time::timeout_at(deadline, work).await;
+        let silence = || DriverError::Connection(format!("no answer within {:?}", self.timeout));
+        let result = result.unwrap_or_else(|_| Err(silence()));
+        if matches!(result, Err(DriverError::Connection(_))) {
+            // After a restart or a failover, the others are no better.
+            self.idle().clear();
+        }
+        result
+    }
+
+    pub async fn close(&self) {
+        let idle = std::mem::take(&mut *self.idle());
+        for (connection, _) in idle {
+            let _ = tokio::time::timeout(self.timeout, connection.close()).await;
+        }
+    }
+
+    fn take_idle(&self) -> Option<C> {
+        let mut idle = self.idle();
+        let stale = idle.partition_point(|(_, since)| since.elapsed() > MAX_IDLE);
+        for (connection, _) in idle.drain(..stale) {
+            // A polite end keeps "aborted connection" warnings out of the server's log.
+            tokio::spawn(tokio::time::timeout(self.timeout, connection.close()));
+        }
+        idle.pop().map(|(connection, _)| connection)
+    }
+
+    fn idle(&self) -> std::sync::MutexGuard<'_, Vec<(C, Instant)>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

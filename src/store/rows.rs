@@ -1,0 +1,125 @@
+//! What the store holds, as plain data. `migrations/mysql` explains the columns.
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct StoreInfo {
+    pub id: String,
+    pub revision: i64,
+    /// The database server's clock. SQLite has none of its own.
+    pub now_ms: Option<i64>,
+}
+
+/// A row of `idmint_tag`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Companion {
+    pub mode: String,
+    pub retired: bool,
+    pub options: String,
+    pub description: String,
+    pub high: i64,
+    pub floor: i64,
+    pub revision: i64,
+}
+
+/// A row of `leaf_alloc`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Leaf {
+    pub max_id: i64,
+    pub step: i64,
+    pub description: String,
+}
+
+/// Whichever of its two rows a name has.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct TagRow {
+    pub name: String,
+    pub companion: Option<Companion>,
+    pub leaf: Option<Leaf>,
+}
+
+impl TagRow {
+    pub fn empty(name: String) -> Self {
+        Self {
+            name,
+            companion: None,
+            leaf: None,
+        }
+    }
+
+    /// The first ID that nobody can have been given: the greatest of the stored counters.
+    pub fn counter(&self) -> i64 {
+        let ours = self.companion.as_ref().map_or(1, |c| c.high.max(c.floor));
+        let leafs = self.leaf.as_ref().map_or(1, |leaf| leaf.max_id);
+        ours.max(leafs).max(1)
+    }
+}
+
+/// One tag, and what is needed to change it.
+#[derive(Debug, Clone)]
+pub(crate) struct TagRead {
+    pub row: TagRow,
+    pub store_revision: i64,
+    /// Another name in `leaf_alloc` that the table's collation cannot tell from this one.
+    pub lookalike: Option<String>,
+}
+
+impl TagRead {
+    /// The revision that a change on top of this read gets.
+    pub fn next_revision(&self) -> i64 {
+        let own = self.row.companion.as_ref().map_or(0, |c| c.revision);
+        self.store_revision.max(own).saturating_add(1)
+    }
+
+    /// The rows as `change` leaves them.
+    pub fn after(&self, change: &TagChange) -> TagRow {
+        let mut row = self.row.clone();
+        if let Some(companion) = &mut row.companion {
+            companion.retired = change.retired;
+            companion.options.clone_from(&change.options);
+            companion.description.clone_from(&change.description);
+            companion.floor = companion.floor.max(change.floor);
+            companion.revision = self.next_revision();
+        }
+        if let (Some(leaf), Some(step)) = (&mut row.leaf, change.step) {
+            leaf.step = step;
+            leaf.description.clone_from(&change.description);
+            leaf.max_id = leaf.max_id.max(change.floor);
+        }
+        row
+    }
+}
+
+/// The new content of a tag's rows.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct TagChange {
+    pub retired: bool,
+    pub options: String,
+    pub description: String,
+    /// Raises `floor`, and `max_id` along with `step`. Neither is ever lowered.
+    pub floor: i64,
+    /// With a step, the `leaf_alloc` row must exist and is written too.
+    pub step: Option<i64>,
+    /// The change fails if a reservation has taken a counter above this.
+    pub counter_at_most: i64,
+}
+
+/// A row of `idmint_node`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct NodeRow {
+    pub token: String,
+    pub host: String,
+    pub port: i64,
+    pub version: String,
+    pub heartbeat: i64,
+    pub started_ms: i64,
+    pub seen_ms: i64,
+}
+
+/// A row of `idmint_worker`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Slot {
+    pub layout: String,
+    pub worker: i64,
+    /// A node's token, or empty after a clean stop.
+    pub holder: String,
+    pub reserved_until_ms: i64,
+}

@@ -1,0 +1,194 @@
+//! SQLite, in WAL mode with `synchronous = FULL`, so that a reservation survives a power cut.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions, SqliteConnection, SqliteSynchronous};
+use sqlx::{Arguments, AssertSqlSafe, ConnectOptions, Executor, Row as _};
+
+use super::driver::{
+    Assignment, Condition, Driver, DriverError, DriverResult, Priority, Row, RowUpdate, Value,
+};
+use super::pool::Pool;
+use super::{Contest, StoreError, migrations};
+
+pub(super) struct Sqlite {
+    path: PathBuf,
+    options: SqliteConnectOptions,
+    /// One connection: SQLite has one writer at a time, and a queue is fairer than its lock.
+    pool: Pool<SqliteConnection>,
+}
+
+struct Statement(String, SqliteArguments);
+
+impl Statement {
+    fn new<'a>(sql: &str, values: impl IntoIterator<Item = &'a Value<'a>>) -> Self {
+        let mut arguments = SqliteArguments::default();
+        for value in values {
+            let added = match *value {
+                Value::Int(number) => arguments.add(number),
+                Value::Text(text) => arguments.add(text),
+                Value::Null => arguments.add(None::<i64>),
+            };
+            added.expect("SQLite encodes any integer or text");
+        }
+        Self(sql.into(), arguments)
+    }
+
+    /// A statement that returns one row if `row` met its conditions.
+    fn for_row(row: &RowUpdate<'_>) -> Self {
+        let conditions = row.conditions.iter().map(|(column, is, _)| match is {
+            Condition::Equal | Condition::Exact => format!("{column} = ?"),
+            Condition::AtMost => format!("{column} <= ?"),
+        });
+        let assignments = row.assignments.iter().map(|(column, to, _)| match to {
+            Assignment::Set => format!("{column} = ?"),
+            Assignment::Raise => format!("{column} = MAX({column}, ?)"),
+        });
+        let conditions = conditions.collect::<Vec<_>>().join(" AND ");
+        let assignments = assignments.collect::<Vec<_>>().join(", ");
+        let table = row.table;
+        let sql = if assignments.is_empty() {
+            format!("SELECT 1 FROM {table} WHERE {conditions}")
+        } else {
+            format!("UPDATE {table} SET {assignments} WHERE {conditions} RETURNING 1")
+        };
+        let values = row.assignments.iter().map(|(_, _, value)| value);
+        Self::new(&sql, values.chain(row.conditions.iter().map(|c| &c.2)))
+    }
+
+    async fn fetch(self, connection: &mut SqliteConnection) -> DriverResult<Vec<Row>> {
+        let query = sqlx::query_with(AssertSqlSafe(self.0), self.1);
+        let decode = |row: sqlx::sqlite::SqliteRow| {
+            let cell = |column| {
+                let bytes: Option<Vec<u8>> = row.try_get_unchecked(column).map_err(classify)?;
+                Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+            };
+            (0..row.len()).map(cell).collect::<Result<_, _>>().map(Row)
+        };
+        let rows = query.fetch_all(connection).await.map_err(classify)?;
+        rows.into_iter().map(decode).collect()
+    }
+}
+
+impl Sqlite {
+    pub fn new(path: &Path, timeout: Duration) -> Self {
+        let options = SqliteConnectOptions::new()
+            .filename(path)
+            .synchronous(SqliteSynchronous::Full)
+            .pragma("fullfsync", "ON")
+            .busy_timeout(timeout / 2)
+            .disable_statement_logging();
+        Self {
+            path: path.into(),
+            options,
+            pool: Pool::new(1, 1, timeout),
+        }
+    }
+
+    /// Only a migration creates the file. A store that vanishes must not come back empty.
+    async fn connect(&self) -> DriverResult<SqliteConnection> {
+        if !self.path.exists() {
+            return Err(DriverError::NoTable("the file does not exist".into()));
+        }
+        self.options.connect().await.map_err(classify)
+    }
+}
+
+#[async_trait]
+impl Driver for Sqlite {
+    const NOW_MS: &'static str = "NULL";
+    const LEAF_NAME_BYTES: &'static str = "leaf_alloc.biz_tag";
+
+    async fn query(&self, by: Priority, sql: &str, values: &[Value<'_>]) -> DriverResult<Vec<Row>> {
+        let (connect, statement) = (self.connect(), Statement::new(sql, values));
+        self.pool
+            .run(by, connect, |c| Box::pin(statement.fetch(c)))
+            .await
+    }
+
+    async fn execute(&self, by: Priority, sql: &str, values: &[Value<'_>]) -> DriverResult<()> {
+        self.query(by, sql, values).await.map(drop)
+    }
+
+    async fn update(&self, by: Priority, rows: &[RowUpdate<'_>]) -> DriverResult<bool> {
+        let statements = rows.iter().map(Statement::for_row).collect();
+        let connect = self.connect();
+        self.pool
+            .run(by, connect, |c| Box::pin(all_or_none(c, statements)))
+            .await
+    }
+
+    async fn migrate(&self) -> DriverResult<()> {
+        let options = self.options.clone().create_if_missing(true);
+        let mut connection = options.connect().await.map_err(classify)?;
+        // Switching to WAL ignores the busy timeout.
+        let mut contest = Contest::default();
+        while let Err(error) = run(&mut connection, "PRAGMA journal_mode = WAL").await {
+            if !matches!(error, DriverError::Connection(_)) || contest.lost().await.is_err() {
+                return Err(error);
+            }
+        }
+        run(&mut connection, "BEGIN IMMEDIATE").await?;
+        let history = Statement::new(migrations::HISTORY, []);
+        let history = match history.fetch(&mut connection).await {
+            Err(DriverError::NoTable(_)) => Vec::new(),
+            history => history?,
+        };
+        for migration in migrations::missing(&history) {
+            run(&mut connection, &migration.script(migration.sqlite)).await?;
+        }
+        run(&mut connection, "COMMIT").await
+    }
+
+    async fn unfit_charset(&self, _: &'static str, _: &str) -> DriverResult<Option<String>> {
+        Ok(None)
+    }
+
+    async fn close(&self) {
+        self.pool.close().await;
+    }
+}
+
+async fn run(connection: &mut SqliteConnection, sql: &str) -> DriverResult<()> {
+    let done = connection.execute(AssertSqlSafe(sql)).await;
+    done.map(drop).map_err(classify)
+}
+
+async fn all_or_none(
+    connection: &mut SqliteConnection,
+    statements: Vec<Statement>,
+) -> DriverResult<bool> {
+    let transaction = async {
+        run(connection, "BEGIN IMMEDIATE").await?;
+        for statement in statements {
+            if statement.fetch(connection).await?.len() != 1 {
+                return run(connection, "ROLLBACK").await.map(|()| false);
+            }
+        }
+        run(connection, "COMMIT").await.map(|()| true)
+    };
+    // Any error ends the connection, so that no later call finds the transaction open.
+    let broken = |error| DriverError::Connection(StoreError::from(error).to_string());
+    transaction.await.map_err(broken)
+}
+
+fn classify(error: sqlx::Error) -> DriverError {
+    let Some(answer) = error.as_database_error() else {
+        return DriverError::Connection(error.to_string());
+    };
+    let reason = answer.message().to_owned();
+    let code = answer.code().and_then(|code| code.parse::<u32>().ok());
+    match code.map(|extended| extended & 0xff) {
+        _ if answer.is_unique_violation() => DriverError::Duplicate,
+        _ if reason.starts_with("no such table") => DriverError::NoTable(reason),
+        // ERROR, PERM, READONLY, CORRUPT, NOTADB
+        Some(1 | 3 | 8 | 11 | 26) => DriverError::Other(StoreError::Refused(reason)),
+        // CANTOPEN
+        Some(14) => DriverError::Other(StoreError::Refused(format!(
+            "{reason}; check that its folder exists and is writable"
+        ))),
+        _ => DriverError::Connection(reason),
+    }
+}

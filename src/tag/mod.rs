@@ -1,0 +1,18 @@
+//! Tags: what users ask for, what the store holds, and the way from one to the other.
+
+mod catalog;
+mod change;
+mod name;
+mod registry;
+mod spec;
+mod stored;
+mod view;
+
+pub(crate) use catalog::Catalog;
+pub(crate) use change::Knowledge;
+pub(crate) use name::{could_exist, unknown};
+pub(crate) use registry::{Intent, Registry, adopt};
+pub(crate) use spec::Edit;
+pub use spec::TagSpec;
+pub(crate) use stored::{Counter, Definition, Mode, retired};
+pub(crate) use view::View;

@@ -1,0 +1,258 @@
+//! Registering and changing tags in the store.
+//!
+//! Each call ends in one compare-and-set that raises the store's revision, which is how the other
+//! nodes learn of it. A call that is cut short can be repeated.
+
+use super::change::{self, Knowledge};
+use super::name::{could_exist, fold, unknown};
+use super::spec::{Edit, TagSpec};
+use super::stored::{Definition, Mode};
+use crate::store::{Companion, Contest, Leaf, Store, StoreResult, TagChange, TagRead, TagRow};
+use crate::text::quoted;
+use crate::{ErrorKind, Result};
+
+/// What registering does to a tag that exists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Intent {
+    /// Fails on a live tag, and revives a retired one.
+    Create,
+    /// Leaves it as it is, even retired.
+    Ensure,
+    /// Brings it to the new definition.
+    Put,
+}
+
+pub(crate) struct Registry<'a> {
+    pub store: &'a dyn Store,
+    pub node: &'a dyn Knowledge,
+}
+
+impl Registry<'_> {
+    /// Returns the tag's rows, and whether this call made it live.
+    pub async fn register(&self, spec: &TagSpec, intent: Intent) -> Result<(TagRow, bool)> {
+        let (name, mut contest) = (&spec.name, Contest::default());
+        if !could_exist(name) {
+            spec.check_new()
+                .map_err(|f| ErrorKind::BadRequest.with(f))?;
+        }
+        // The companion's revision when this call began to write the rows of a missing tag. Until
+        // somebody raises it, the tag that appears is this call's to finish.
+        let mut begun_at = None;
+        loop {
+            let read = self.store.read_tag(name).await?;
+            let (row, companion) = (&read.row, read.row.companion.as_ref());
+            let old = match Definition::of(name, companion) {
+                // One tag of a later release must not keep a node from starting.
+                Err(_) if intent == Intent::Ensure => return Ok((read.row, false)),
+                old => old?,
+            };
+            let begun = begun_at.is_some() && begun_at == companion.map(|c| c.revision);
+            let exists = !begun && Definition::existing(row)?.is_some();
+            let live = exists && !old.retired;
+            match intent {
+                Intent::Ensure if exists => return Ok((read.row, false)),
+                Intent::Create if live => {
+                    let detail = format!("the tag {} exists; change it instead", quoted(name));
+                    return Err(ErrorKind::TagExists.with(detail));
+                }
+                _ => {}
+            }
+            if (exists || companion.is_some())
+                && let Some(difference) = change::fixed_difference(spec, &old)
+            {
+                return Err(ErrorKind::TagExists.with(difference));
+            }
+            if !exists && !begun {
+                self.check_new(spec, &read).await?;
+            }
+            let change = change::to_spec(spec, row, &old.options, self.node)?;
+            if change.step.is_some() {
+                self.check_charset("description", &spec.description).await?;
+            }
+
+            let progressed = match (companion, change.step.filter(|_| row.leaf.is_none())) {
+                (None, _) if exists => adopt(self.store, name).await.map(|()| true)?,
+                (None, _) => {
+                    let inserted = self.insert_companion(spec, &change).await?;
+                    begun_at = inserted.then_some(0);
+                    inserted
+                }
+                // The `leaf_alloc` row makes the tag usable, so its limit must be in place first.
+                (Some(companion), Some(_))
+                    if !old.retired && companion.options != change.options =>
+                {
+                    let alone = TagChange {
+                        step: None,
+                        ..change
+                    };
+                    let changed = self.store.change_tag(&read, &alone).await?;
+                    begun_at = changed.then(|| read.next_revision());
+                    changed
+                }
+                (Some(companion), Some(step)) => {
+                    begun_at = Some(companion.revision);
+                    let leaf = Leaf {
+                        max_id: row.counter().max(change.floor),
+                        step,
+                        description: change.description,
+                    };
+                    self.store.insert_leaf(name, &leaf).await?
+                }
+                (Some(_), None) => match self.commit(&read, &change).await? {
+                    Some(row) => return Ok((row, !live)),
+                    None => false,
+                },
+            };
+            if !progressed {
+                contest.lost().await?;
+            }
+        }
+    }
+
+    pub async fn patch(&self, name: &str, edit: &Edit) -> Result<TagRow> {
+        if let Some(text) = edit.0.get("description").and_then(|text| text.as_str()) {
+            self.check_charset("description", text).await?;
+        }
+        let decide = |row: &TagRow| {
+            let old = Definition::live(row)?;
+            let spec = edit.applied_to(old.spec(row))?;
+            let renamed = (spec.name != name).then(|| "name can never change".to_owned());
+            match renamed.or_else(|| change::fixed_difference(&spec, &old)) {
+                Some(fault) => Err(ErrorKind::BadRequest.with(fault)),
+                None => change::to_spec(&spec, row, &old.options, self.node),
+            }
+        };
+        self.modify(name, decide).await
+    }
+
+    pub async fn advance(&self, name: &str, to: i64) -> Result<TagRow> {
+        self.modify(name, |row| change::advance(row, to)).await
+    }
+
+    /// The `leaf_alloc` row stays, so that its counter is kept for Leaf nodes too.
+    pub async fn retire(&self, name: &str) -> Result<TagRow> {
+        let decide = |row: &TagRow| {
+            Ok(TagChange {
+                retired: true,
+                ..change::keeping(row)
+            })
+        };
+        self.modify(name, decide).await
+    }
+
+    /// The rows of a tag that exists, even one that is retired or invalid.
+    pub async fn read(&self, name: &str) -> Result<TagRead> {
+        if could_exist(name) {
+            let read = self.store.read_tag(name).await?;
+            if !matches!(Definition::existing(&read.row), Ok(None)) {
+                return Ok(read);
+            }
+        }
+        Err(unknown(name, self.other_case(name).await?.as_deref()))
+    }
+
+    async fn modify(
+        &self,
+        name: &str,
+        decide: impl Fn(&TagRow) -> Result<TagChange>,
+    ) -> Result<TagRow> {
+        let mut contest = Contest::default();
+        loop {
+            let read = self.read(name).await?;
+            let change = decide(&read.row)?;
+            if read.row.companion.is_none() {
+                adopt(self.store, name).await?;
+            } else if let Some(row) = self.commit(&read, &change).await? {
+                return Ok(row);
+            }
+            contest.lost().await?;
+        }
+    }
+
+    async fn commit(&self, read: &TagRead, change: &TagChange) -> Result<Option<TagRow>> {
+        if !self.store.change_tag(read, change).await? {
+            return Ok(None);
+        }
+        Ok(Some(read.after(change)))
+    }
+
+    async fn insert_companion(&self, spec: &TagSpec, change: &TagChange) -> StoreResult<bool> {
+        let companion = Companion {
+            mode: spec.mode.name().into(),
+            options: change.options.clone(),
+            description: change.description.clone(),
+            floor: change.floor,
+            ..plain_companion()
+        };
+        let (name, folded) = (&spec.name, fold(&spec.name));
+        self.store
+            .insert_companion(name, Some(&folded), &companion)
+            .await
+    }
+
+    async fn check_new(&self, spec: &TagSpec, read: &TagRead) -> Result<()> {
+        spec.check_new()
+            .map_err(|f| ErrorKind::BadRequest.with(f))?;
+        let name = &spec.name;
+        let other = match read.row.companion {
+            None => self.other_case(name).await?,
+            Some(_) => None,
+        };
+        if let Some(other) = other.as_ref().or(read.lookalike.as_ref()) {
+            return Err(ErrorKind::TagExists.with(format!(
+                "{} is too close to the tag {}: names may not differ only by case, or by what the \
+                 collation of leaf_alloc ignores",
+                quoted(name),
+                quoted(other)
+            )));
+        }
+        match spec.mode {
+            Mode::Segment => self.check_charset("biz_tag", name).await,
+            Mode::Snowflake => Ok(()),
+        }
+    }
+
+    async fn other_case(&self, name: &str) -> Result<Option<String>> {
+        let known = match self.node.near(name) {
+            None if could_exist(name.trim()) => self.store.folded_owner(&fold(name)).await?,
+            known => known,
+        };
+        Ok(known.filter(|other| other != name))
+    }
+
+    async fn check_charset(&self, column: &'static str, text: &str) -> Result<()> {
+        let Some(charset) = self.store.unfit_charset(column, text).await? else {
+            return Ok(());
+        };
+        let field = if column == "biz_tag" { "name" } else { column };
+        Err(ErrorKind::BadRequest.with(format!(
+            "{field} has characters that leaf_alloc.{column} cannot store in its character set, \
+             {charset}"
+        )))
+    }
+}
+
+/// Gives a companion to a row that came by SQL.
+pub(crate) async fn adopt(store: &dyn Store, name: &str) -> StoreResult<()> {
+    let companion = plain_companion();
+    // Leaf may already serve two names that differ only by case. The second holds no folded name.
+    if !store
+        .insert_companion(name, Some(&fold(name)), &companion)
+        .await?
+    {
+        store.insert_companion(name, None, &companion).await?;
+    }
+    Ok(())
+}
+
+fn plain_companion() -> Companion {
+    Companion {
+        mode: Mode::Segment.name().into(),
+        retired: false,
+        options: "{}".into(),
+        description: String::new(),
+        high: 0,
+        floor: 0,
+        revision: 0,
+    }
+}

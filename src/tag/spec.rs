@@ -1,0 +1,161 @@
+//! A tag as a user describes it.
+
+use serde_json::{Map, Value};
+
+use super::stored::{MAX_LIMIT, Mode};
+use crate::{ErrorKind, Result, value};
+
+const FIELDS: [&str; 10] = [
+    "name",
+    "mode",
+    "description",
+    "start",
+    "limit",
+    "step",
+    "max_step",
+    "warm",
+    "layout",
+    "fallback",
+];
+/// Fields that a shown tag has, and that may come back with it.
+const READ_ONLY: [&str; 2] = ["counter", "retired"];
+
+/// A tag to register with [`Mint::ensure_tag`](crate::Mint::ensure_tag). What is not set has its
+/// default.
+///
+/// ```
+/// let invoices = idmint::TagSpec::segment("invoice").start(10_000).step(100);
+/// let events = idmint::TagSpec::snowflake("event").layout("js-safe");
+/// ```
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct TagSpec {
+    pub(crate) name: String,
+    pub(crate) mode: Mode,
+    pub(crate) description: String,
+    pub(crate) start: Option<i64>,
+    pub(crate) limit: Option<i64>,
+    pub(crate) step: Option<i64>,
+    pub(crate) max_step: Option<i64>,
+    pub(crate) warm: bool,
+    pub(crate) layout: Option<String>,
+    pub(crate) fallback: Option<String>,
+}
+
+impl TagSpec {
+    /// A tag whose IDs count up from ranges reserved in the store.
+    pub fn segment(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
+    }
+
+    /// A tag whose IDs carry the time.
+    pub fn snowflake(name: impl Into<String>) -> Self {
+        Self {
+            mode: Mode::Snowflake,
+            ..Self::segment(name)
+        }
+    }
+
+    /// Up to 256 characters, for people.
+    #[must_use]
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.description = description.into();
+        self
+    }
+
+    /// The first ID of a segment tag. The default is 1.
+    #[must_use]
+    pub fn start(mut self, start: i64) -> Self {
+        self.start = Some(start);
+        self
+    }
+
+    /// The largest ID of a segment tag. The default is 2^63 − 2.
+    #[must_use]
+    pub fn limit(mut self, limit: i64) -> Self {
+        self.limit = Some(limit);
+        self
+    }
+
+    /// The smallest reservation of a segment tag. The default is 1,000.
+    #[must_use]
+    pub fn step(mut self, step: i64) -> Self {
+        self.step = Some(step);
+        self
+    }
+
+    /// The largest reservation to which demand may raise the step.
+    #[must_use]
+    pub fn max_step(mut self, max_step: i64) -> Self {
+        self.max_step = Some(max_step);
+        self
+    }
+
+    /// Whether nodes fill this tag's buffer at start-up instead of at first use.
+    #[must_use]
+    pub fn warm(mut self, warm: bool) -> Self {
+        self.warm = warm;
+        self
+    }
+
+    /// The layout of a snowflake tag. The default is `twitter`.
+    #[must_use]
+    pub fn layout(mut self, layout: impl Into<String>) -> Self {
+        self.layout = Some(layout.into());
+        self
+    }
+
+    /// The layout whose IDs a segment tag serves while its buffer is empty and the store is down.
+    #[must_use]
+    pub fn fallback(mut self, layout: impl Into<String>) -> Self {
+        self.fallback = Some(layout.into());
+        self
+    }
+
+    /// Sets one field as written in JSON or TOML. Null gives it its default.
+    pub(crate) fn set(&mut self, field: &str, given: &Value) -> Result<(), String> {
+        let given = Some(given).filter(|value| !value.is_null());
+        let id = || given.map(|v| value::integer(v, 1..=MAX_LIMIT)).transpose();
+        let text = || {
+            given
+                .map(|v| value::string(v).map(String::from))
+                .transpose()
+        };
+        let done = match field {
+            "name" => text().map(|name| self.name = name.unwrap_or_default()),
+            "mode" => given
+                .map_or(Ok(Mode::Segment), |v| value::choice(v, &Mode::NAMES))
+                .map(|mode| self.mode = mode),
+            "description" => text().map(|text| self.description = text.unwrap_or_default()),
+            "start" => id().map(|start| self.start = start),
+            "limit" => id().map(|limit| self.limit = limit),
+            "step" => id().map(|step| self.step = step),
+            "max_step" => id().map(|max_step| self.max_step = max_step),
+            "warm" => given
+                .map_or(Ok(false), value::boolean)
+                .map(|w| self.warm = w),
+            "layout" => text().map(|layout| self.layout = layout),
+            "fallback" => text().map(|layout| self.fallback = layout),
+            _ => return Err(value::unknown_key("field", field, &FIELDS)),
+        };
+        done.map_err(|fault| format!("{field} {fault}"))
+    }
+}
+
+/// Some of a tag's fields, to set on top of the others.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Edit(pub Map<String, Value>);
+
+impl Edit {
+    pub fn applied_to(&self, mut spec: TagSpec) -> Result<TagSpec> {
+        for (field, value) in &self.0 {
+            if !READ_ONLY.contains(&field.as_str()) {
+                let set = spec.set(field, value);
+                set.map_err(|fault| ErrorKind::BadRequest.with(fault))?;
+            }
+        }
+        Ok(spec)
+    }
+}

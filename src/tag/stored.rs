@@ -1,0 +1,196 @@
+//! What a tag's stored rows mean.
+
+use serde::{Deserialize, Serialize};
+
+use super::name::unknown;
+use super::spec::TagSpec;
+use crate::store::{Companion, TagRow};
+use crate::text::quoted;
+use crate::{Error, ErrorKind, Result};
+
+/// One less than the largest `i64`, because the stored counter is the ID after the last.
+pub(super) const MAX_LIMIT: i64 = i64::MAX - 1;
+/// The largest integer that JavaScript holds exactly.
+const MAX_SAFE: i64 = (1 << 53) - 1;
+pub(super) const DEFAULT_STEP: i64 = 1_000;
+const DEFAULT_MAX_STEP: i64 = 100_000_000;
+pub(super) const DEFAULT_LAYOUT: &str = "twitter";
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Mode {
+    #[default]
+    Segment,
+    Snowflake,
+}
+
+impl Mode {
+    pub const NAMES: [(&str, Self); 2] =
+        [("segment", Self::Segment), ("snowflake", Self::Snowflake)];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].0
+    }
+}
+
+/// The `options` column. A field that this release does not know makes the tag invalid here, since
+/// it may forbid what we would do. So a field at its default is never written.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Options {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_step: Option<i64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub warm: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layout: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub fallback: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fence: Option<Fence>,
+}
+
+/// Written when `fallback` is first set, and never changed: the counter stays below `bound`, and
+/// fallback IDs, all of this one layout, at or above it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Fence {
+    pub layout: String,
+    pub bound: i64,
+}
+
+impl Options {
+    pub fn start(&self) -> i64 {
+        self.start.unwrap_or(1).max(1)
+    }
+
+    pub fn limit(&self) -> i64 {
+        match &self.fence {
+            Some(fence) => self
+                .limit
+                .unwrap_or(MAX_SAFE)
+                .min(fence.bound.saturating_sub(1)),
+            None => self.limit.unwrap_or(MAX_LIMIT),
+        }
+        .clamp(0, MAX_LIMIT)
+    }
+
+    pub fn max_step(&self, step: i64) -> i64 {
+        let span = self.limit() - self.start() + 1;
+        let default = DEFAULT_MAX_STEP.min(span / 1_000);
+        self.max_step.unwrap_or(default).max(step)
+    }
+
+    pub fn layout(&self) -> &str {
+        self.layout.as_deref().unwrap_or(DEFAULT_LAYOUT)
+    }
+
+    /// The fence, while fallback is on.
+    pub fn fallback(&self) -> Option<&Fence> {
+        self.fence.as_ref().filter(|_| self.fallback)
+    }
+}
+
+/// A companion row, understood. A name with none is a plain segment tag.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Definition {
+    pub mode: Mode,
+    pub retired: bool,
+    pub options: Options,
+    pub floor: i64,
+}
+
+impl Definition {
+    pub fn of(name: &str, companion: Option<&Companion>) -> Result<Self> {
+        let Some(companion) = companion else {
+            return Ok(Self::default());
+        };
+        let newer = |what: String| invalid(name, format!("{what}; upgrade idmint on this node"));
+        let mode = Mode::NAMES.iter().find(|mode| mode.0 == companion.mode);
+        let unknown_mode = || newer(format!("its mode {} is unknown", quoted(&companion.mode)));
+        Ok(Self {
+            mode: mode.ok_or_else(unknown_mode)?.1,
+            retired: companion.retired,
+            options: serde_json::from_str(&companion.options)
+                .map_err(|error| newer(format!("its options are not understood ({error})")))?,
+            floor: companion.floor,
+        })
+    }
+
+    /// The definition in `row`, unless there is no such tag.
+    pub fn existing(row: &TagRow) -> Result<Option<Self>> {
+        let definition = Self::of(&row.name, row.companion.as_ref())?;
+        let missing = definition.mode == Mode::Segment && row.leaf.is_none() && !definition.retired;
+        Ok((!missing).then_some(definition))
+    }
+
+    /// The definition of a tag that can be used.
+    pub fn live(row: &TagRow) -> Result<Self> {
+        match Self::existing(row)? {
+            None => Err(unknown(&row.name, None)),
+            Some(definition) if definition.retired => Err(retired(&row.name)),
+            Some(definition) => Ok(definition),
+        }
+    }
+
+    /// The fields that would register this tag as it is.
+    pub fn spec(&self, row: &TagRow) -> TagSpec {
+        let options = &self.options;
+        let leaf = row.leaf.as_ref().filter(|_| self.mode == Mode::Segment);
+        let own_description = row.companion.as_ref().map(|c| &c.description);
+        let description = leaf.map(|leaf| &leaf.description).or(own_description);
+        TagSpec {
+            name: row.name.clone(),
+            mode: self.mode,
+            description: description.cloned().unwrap_or_default(),
+            start: options.start,
+            limit: options.limit,
+            step: leaf.map(|leaf| leaf.step),
+            max_step: options.max_step,
+            warm: options.warm,
+            layout: options.layout.clone(),
+            fallback: options.fallback().map(|fence| fence.layout.clone()),
+        }
+    }
+}
+
+/// The rules for one reservation of a segment tag.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Counter {
+    pub limit: i64,
+    pub step: u64,
+    pub max_step: u64,
+}
+
+impl Counter {
+    pub fn of(row: &TagRow) -> Result<Self> {
+        let Definition { mode, options, .. } = Definition::live(row)?;
+        let Some(leaf) = row.leaf.as_ref().filter(|_| mode == Mode::Segment) else {
+            let detail = format!("{} is not a segment tag", quoted(&row.name));
+            return Err(ErrorKind::WrongMode.with(detail));
+        };
+        if leaf.step < 1 {
+            let fault = format!("its step in leaf_alloc is {}; set 1 or more", leaf.step);
+            return Err(invalid(&row.name, fault));
+        }
+        Ok(Self {
+            limit: options.limit(),
+            step: leaf.step.unsigned_abs(),
+            max_step: options.max_step(leaf.step).unsigned_abs(),
+        })
+    }
+}
+
+fn invalid(name: &str, fault: String) -> Error {
+    ErrorKind::TagInvalid.with(format!("the tag {} is unusable: {fault}", quoted(name)))
+}
+
+pub(crate) fn retired(name: &str) -> Error {
+    let name = quoted(name);
+    ErrorKind::TagRetired.with(format!(
+        "the tag {name} is retired; register it again to go on"
+    ))
+}

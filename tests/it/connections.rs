@@ -1,0 +1,112 @@
+//! Limits on connections, and a graceful stop.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::{Duration, Instant};
+
+use crate::support::*;
+
+fn connect(node: &Node) -> TcpStream {
+    let stream = TcpStream::connect(node.address()).unwrap();
+    stream
+        .set_read_timeout(Some(Duration::from_secs(60)))
+        .unwrap();
+    stream
+}
+
+fn ask(stream: &mut TcpStream) -> String {
+    stream
+        .write_all(b"GET /snowflake HTTP/1.1\r\nhost: a\r\n\r\n")
+        .unwrap();
+    let mut answer = [0; 1_024];
+    let length = stream.read(&mut answer).unwrap();
+    String::from_utf8_lossy(&answer[..length]).into()
+}
+
+#[test]
+fn a_dribbled_head_is_cut_off_and_an_idle_connection_is_not() {
+    let database = Database::sqlite();
+    let node = database.node().start();
+    let (mut idle, mut slow) = (connect(&node), connect(&node));
+    assert!(ask(&mut idle).starts_with("HTTP/1.1 200"));
+    assert!(ask(&mut slow).starts_with("HTTP/1.1 200"));
+
+    let began = Instant::now();
+    slow.write_all(b"GET /snowflake HTTP/1.1\r\nx: ").unwrap();
+    until("the slow client is cut off", || {
+        slow.write_all(b"a").is_err()
+    });
+    assert!(began.elapsed() >= Duration::from_secs(10));
+    assert!(ask(&mut idle).starts_with("HTTP/1.1 200"));
+}
+
+#[test]
+fn an_idle_connection_ends_after_its_timeout() {
+    let database = Database::sqlite();
+    let node = database.node().set("idle_timeout", "1s").start();
+    let mut stream = connect(&node);
+    assert!(ask(&mut stream).starts_with("HTTP/1.1 200"));
+    assert_eq!(stream.read(&mut [0]).unwrap(), 0);
+}
+
+#[test]
+fn connections_over_the_limit_are_told_so() {
+    let database = Database::sqlite();
+    let node = database.node().set("max_connections", "3").start();
+    let mut held: Vec<_> = (0..3).map(|_| connect(&node)).collect();
+    node.fresh()
+        .get("/snowflake")
+        .problem(503, "overloaded", "max_connections");
+    assert!(ask(&mut held[0]).starts_with("HTTP/1.1 200"));
+    held.clear();
+    node.fresh().eventual_id("/snowflake");
+}
+
+#[test]
+fn sigterm_fails_readiness_and_keeps_serving_until_a_second_signal() {
+    let database = Database::sqlite();
+    let mut node = database
+        .node()
+        .set("drain_delay", "10m")
+        .tag("order", "")
+        .start();
+    node.process.signal(Signal::TERM);
+    until("readiness fails", || node.get("/readyz").status == 503);
+    let answer = node.get("/segment/order");
+    assert_eq!(
+        (&*answer.body, answer.header("connection")),
+        ("1", Some("close"))
+    );
+    node.get("/healthz").expect(200);
+    node.process.signal(Signal::INT);
+    assert!(node.process.wait().success());
+}
+
+#[test]
+fn a_stop_finishes_the_request_in_flight_and_leaves_nothing_in_the_store() {
+    let database = Database::mysql();
+    let (setup, proxy) = database.proxied_node();
+    let mut node = setup.set("stop_timeout", "60s").tag("order", "").start();
+    let mut stream = connect(&node);
+    assert!(ask(&mut stream).starts_with("HTTP/1.1 200"));
+    proxy.silence();
+    stream
+        .write_all(b"GET /segment/order HTTP/1.1\r\nhost: a\r\n\r\n")
+        .unwrap();
+    node.process.signal(Signal::TERM);
+    until("the node stops accepting", || {
+        TcpStream::connect(node.address()).is_err()
+    });
+    std::thread::sleep(Duration::from_millis(500));
+    proxy.heal();
+
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).unwrap();
+    assert!(
+        answer.starts_with("HTTP/1.1 200") && answer.ends_with("\r\n\r\n1"),
+        "{answer}"
+    );
+    assert!(node.process.wait().success());
+    assert_eq!(database.number("SELECT COUNT(*) FROM idmint_node"), 0);
+    assert_eq!(database.sql("SELECT holder FROM idmint_worker"), [""]);
+}

@@ -1,0 +1,19 @@
+//! The real binary and the library, against real databases. One binary, so that it links once.
+
+mod support;
+
+mod admin;
+mod client;
+mod clocks;
+mod cluster;
+mod commands;
+mod connections;
+mod fallback;
+mod leaf;
+mod library;
+mod outages;
+mod routes;
+mod segments;
+mod snowflakes;
+mod startup;
+mod stored_format;
