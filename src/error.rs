@@ -82,6 +82,8 @@ kinds! {
     NoWorker = "no_worker",
     /// This node's clock cannot be trusted for snowflake IDs.
     Clock = "clock",
+    /// No node answers for this key of a sequence just now.
+    NoOwner = "no_owner",
     /// Too many callers are waiting.
     Overloaded = "overloaded",
 }
@@ -91,7 +93,11 @@ impl ErrorKind {
     pub fn is_transient(self) -> bool {
         matches!(
             self,
-            Self::StoreUnavailable | Self::NoWorker | Self::Clock | Self::Overloaded
+            Self::StoreUnavailable
+                | Self::NoWorker
+                | Self::Clock
+                | Self::NoOwner
+                | Self::Overloaded
         )
     }
 

@@ -11,13 +11,10 @@
 //!
 //! All three are on by default.
 //
-// Imports point one way: cli → http → mint → segment | snowflake → tag → store.
+// Imports point one way: cli → http → mint → segment | snowflake | sequence → tag → store.
 
 // The smaller feature sets leave parts of the shared code unused. The full build finds dead code.
-#![cfg_attr(
-    not(all(feature = "cli", feature = "client")),
-    allow(dead_code, unused_imports)
-)]
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 #[cfg(not(any(feature = "embedded", feature = "client")))]
 compile_error!("enable at least one of the features `embedded`, `client` and `cli`");
@@ -39,6 +36,8 @@ mod config;
 mod mint;
 mod segment;
 #[cfg(feature = "embedded")]
+mod sequence;
+#[cfg(feature = "embedded")]
 mod snowflake;
 #[cfg(feature = "embedded")]
 mod store;
@@ -48,10 +47,15 @@ mod tag;
 // Parts that know nothing of the rest.
 mod background;
 mod error;
+mod key;
+#[cfg(feature = "embedded")]
+mod machine;
 mod run;
 #[cfg(feature = "embedded")]
 mod secret;
 mod text;
+#[cfg(feature = "client")]
+mod transport;
 #[cfg(feature = "embedded")]
 mod value;
 

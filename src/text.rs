@@ -47,7 +47,11 @@ pub(crate) fn nearest<'a>(
 /// A name as one segment of a URL's path.
 pub(crate) fn path_segment(name: &str) -> impl std::fmt::Display {
     use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'-')
+        .remove(b'_')
+        .remove(b'.')
+        .remove(b':');
     utf8_percent_encode(name, ESCAPED)
 }
 

@@ -42,37 +42,39 @@ pub fn against_rivals(bench: &Bench) {
             .collect();
 
         // The nginx to beat is whichever did better at this many connections.
-        let nginx = loads[usize::from(loads[1].per_second > loads[0].per_second)];
-        let redis = loads[loads.len() - 1];
-        for (route, ours) in [("/segment", loads[2]), ("/snowflake", loads[3])] {
+        let nginx = &rounds[usize::from(loads[1].per_second > loads[0].per_second)];
+        let redis = &rounds[rounds.len() - 1];
+        let speed =
+            |ours: &[Load], theirs: &[Load]| Load::ratio(ours, theirs, |load| load.per_second);
+        for (route, ours) in [("/segment", &rounds[2]), ("/snowflake", &rounds[3])] {
             if connections == 1 {
                 at_most(
                     &format!("{route}: median latency / nginx's"),
-                    ours.p50_us / nginx.p50_us,
+                    Load::ratio(ours, nginx, |load| load.p50_us),
                     1.15,
                 );
                 continue;
             }
             at_least(
                 &format!("{route}: throughput / nginx's"),
-                ours.per_second / nginx.per_second,
+                speed(ours, nginx),
                 0.9,
             );
             at_least(
                 &format!("{route}: throughput / Redis's"),
-                ours.per_second / redis.per_second,
+                speed(ours, redis),
                 1.2,
             );
             at_most(
                 &format!("{route}: p99 / nginx's"),
-                ours.p99_us / nginx.p99_us,
+                Load::ratio(ours, nginx, |load| load.p99_us),
                 1.0,
             );
         }
-        for (peer, load) in bench.peer.iter().zip(&loads[4..]) {
+        for (peer, theirs) in bench.peer.iter().zip(&rounds[4..]) {
             figure(
                 &format!("/segment: throughput / {peer}"),
-                loads[2].per_second / load.per_second,
+                speed(&rounds[2], theirs),
             );
         }
     }
@@ -106,17 +108,17 @@ pub fn with_a_bad_store(bench: &Bench) {
         load
     };
     let rounds = bench.turns(&[&load, &late, &frozen]);
-    let fast = Load::row("a fast store", &rounds[0]);
-    let late = Load::row("every reply 100 ms late", &rounds[1]);
-    let frozen = Load::row("a frozen store", &rounds[2]);
+    Load::row("a fast store", &rounds[0]);
+    Load::row("every reply 100 ms late", &rounds[1]);
+    Load::row("a frozen store", &rounds[2]);
     at_most(
         "late store: p99.9 / that with a fast one",
-        late.p999_us / fast.p999_us,
+        Load::ratio(&rounds[1], &rounds[0], |load| load.p999_us),
         1.2,
     );
     figure(
         "frozen store: p99 / that with a fast one",
-        frozen.p99_us / fast.p99_us,
+        Load::ratio(&rounds[2], &rounds[0], |load| load.p99_us),
     );
 
     for (tag, delay_ms) in [("quiet", 0), ("quiet-and-late", 100)] {

@@ -1,7 +1,7 @@
 //! idmint beside nginx, Redis and a bare atomic add. Run it with `benches/run`.
 //!
 //! Contestants take turns, round after round, so that the machine's noise falls on all alike. Each
-//! figure is a median, and each target a ratio within this run.
+//! figure is a median, and each ratio the median of the ratios within a round.
 
 mod chart;
 mod http;
@@ -9,6 +9,7 @@ mod in_process;
 mod report;
 mod rivals;
 mod scale;
+mod sequences;
 #[path = "../../tests/it/support/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 mod support;
@@ -22,7 +23,7 @@ use support::{Database, MySql, Node, Setup};
 
 type Part = fn(&Bench);
 
-const PARTS: [(&str, Part); 7] = [
+const PARTS: [(&str, Part); 8] = [
     ("http", http::against_rivals),
     ("connections", scale::connections),
     ("store", http::with_a_bad_store),
@@ -30,14 +31,15 @@ const PARTS: [(&str, Part); 7] = [
     ("tags", scale::tags),
     ("handles", in_process::handles),
     ("snowflakes", in_process::snowflakes),
+    ("sequences", sequences::all),
 ];
 
 #[derive(Parser)]
 struct Bench {
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
     /// The length of one contestant's turn
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=60))]
+    #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u32).range(1..=60))]
     seconds: u32,
     /// A URL of a running service that gives one ID
     #[arg(long, value_name = "URL")]

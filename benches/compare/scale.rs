@@ -75,19 +75,6 @@ fn idle(node: &Node, proxy: &Proxy) -> (f64, f64) {
     )
 }
 
-/// Goes round `TAGS` requests that are made beforehand, so that wrk does the same for both nodes.
-fn script(names: u32) -> String {
-    format!(
-        "local all, at = {{}}, 0
-         init = function()
-           for i = 1, {TAGS} do
-             all[i] = wrk.format(nil, string.format('/segment/tag-%06d', i * 7919 % {names}))
-           end
-         end
-         request = function() at = at % {TAGS} + 1; return all[at] end"
-    )
-}
-
 pub fn tags(bench: &Bench) {
     let with_tags = |count: u32| {
         let database = Database::mysql();
@@ -103,7 +90,18 @@ pub fn tags(bench: &Bench) {
         }
         let (setup, proxy) = database.proxied_node();
         let began = Instant::now();
-        let node = start(setup.set("warm", "true"));
+        let mut node = setup.set("warm", "true").spawn();
+        while node.process.exited().is_none()
+            && node
+                .try_get("/readyz")
+                .map_or(true, |answer| answer.status != 200)
+        {
+            assert!(
+                began.elapsed() < Duration::from_secs(900),
+                "the node never became ready"
+            );
+            std::thread::sleep(Duration::from_millis(100));
+        }
         (node, proxy, database, began.elapsed())
     };
     let ((one, one_proxy, ..), (many, many_proxy, database, warming)) =
@@ -125,15 +123,18 @@ pub fn tags(bench: &Bench) {
     figure("idle: store requests a second, with one tag", idle_one.1);
     figure("idle: store requests a second, with 100,000", idle_many.1);
 
-    let turn = |node: &Node, names| wrk::run_script(&node.url, 64, bench.seconds, &script(names));
+    let turn = |node: &Node, names| {
+        let paths: Vec<_> = (0..TAGS)
+            .map(|n| format!("/segment/tag-{:06}", n * 7_919 % names))
+            .collect();
+        wrk::run_paths(&node.url, bench.seconds, &paths)
+    };
     let rounds = bench.turns(&[&|| turn(&one, 1), &|| turn(&many, TAGS)]);
-    let (on_one, on_many) = (
-        Load::row("one tag", &rounds[0]),
-        Load::row("100,000 tags", &rounds[1]),
-    );
+    Load::row("one tag", &rounds[0]);
+    Load::row("100,000 tags", &rounds[1]);
     at_least(
         "throughput on 100,000 tags / on one",
-        on_many.per_second / on_one.per_second,
+        Load::ratio(&rounds[1], &rounds[0], |load| load.per_second),
         0.8,
     );
     let extra_kib = resident_kib(&many, "VmRSS") - resident_kib(&one, "VmRSS");

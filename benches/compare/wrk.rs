@@ -34,6 +34,15 @@ impl Load {
         }
     }
 
+    /// The median, over the rounds, of one contestant's figure divided by another's.
+    pub fn ratio(ours: &[Self], theirs: &[Self], figure: fn(&Self) -> f64) -> f64 {
+        median(
+            ours.iter()
+                .zip(theirs)
+                .map(|(ours, theirs)| figure(ours) / figure(theirs)),
+        )
+    }
+
     /// Prints the medians of `rounds` as a row, and returns them.
     pub fn row(name: &str, rounds: &[Self]) -> Self {
         let load = Self::of(rounds);
@@ -49,7 +58,21 @@ pub fn run(url: &str, connections: u32, seconds: u32) -> Load {
     run_script(url, connections, seconds, "")
 }
 
-pub fn run_script(url: &str, connections: u32, seconds: u32, lua: &str) -> Load {
+/// Goes round `paths` on 64 connections. The requests are made beforehand, so that wrk does the same
+/// work for any list of the same length.
+pub fn run_paths(url: &str, seconds: u32, paths: &[String]) -> Load {
+    let lua = format!(
+        "local all, at = {{}}, 0
+         init = function()
+           for path in ([[{}]]):gmatch('%S+') do all[#all + 1] = wrk.format(nil, path) end
+         end
+         request = function() at = at % #all + 1; return all[at] end",
+        paths.join(" ")
+    );
+    run_script(url, 64, seconds, &lua)
+}
+
+fn run_script(url: &str, connections: u32, seconds: u32, lua: &str) -> Load {
     let script = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&script, format!("{lua}\n{SUMMARY}")).unwrap();
     let mut wrk = Command::new("wrk");

@@ -17,9 +17,9 @@ use super::{output, settings};
 use crate::background::backoff;
 use crate::config::{Tokens, bad_config};
 use crate::http::{App, Keyring, Server};
-use crate::mint::{Node, Role, host_name};
+use crate::mint::{Node, Role};
 use crate::secret::random_token;
-use crate::{Config, ErrorKind, Mint, Result, TagSpec};
+use crate::{Config, ErrorKind, Mint, Result, TagSpec, transport};
 
 /// Long enough for a load balancer to see `/readyz` fail.
 const DRAIN_DELAY: Duration = Duration::from_secs(5);
@@ -30,6 +30,9 @@ pub(super) struct Serve {
     /// The address to listen on [env: IDMINT_LISTEN] [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    /// Where other nodes reach this one, for sequences [env: IDMINT_ADVERTISE]
+    #[arg(long, value_name = "URL")]
+    advertise: Option<String>,
     /// Register this segment tag if it is missing; may be repeated
     #[arg(long, value_name = "NAME", value_parser = new_tag)]
     tag: Vec<TagSpec>,
@@ -45,6 +48,10 @@ impl Serve {
         if let Some(listen) = &self.listen {
             config = config.set("listen", listen)?;
         }
+        let advertise = self.advertise.or(config.server.advertise.take());
+        let advertise = advertise.map(|url| transport::base(&url)).transpose();
+        config.server.advertise =
+            advertise.map_err(|fault| bad_config(format!("advertise {fault}")))?;
         config.tags.extend(self.tag);
         settings::check_default_store(&config)?;
         let mut signals = Signals::new().map_err(|error| bad_config(error.to_string()))?;
@@ -57,7 +64,7 @@ impl Serve {
         let drain_delay = config.server.drain_delay.unwrap_or(default_delay);
         let stop_timeout = config.server.stop_timeout;
 
-        let mint = Mint::new(config, role(address))?;
+        let mint = Mint::new(config, Role::Server(address))?;
         let app = Arc::new(app(mint.node.clone())?);
         let server = Server::new(app.clone())?;
         let store = mint.node.location.to_string();
@@ -72,6 +79,11 @@ impl Serve {
             app.draining.store(true, Relaxed);
             if outcome.is_ok() && mint.node.is_started() {
                 tracing::info!(?drain_delay, "stopping");
+                // First, so that the other nodes have taken over before this one stops forwarding.
+                let sequences = mint.node.sequences.clone();
+                mint.node
+                    .background
+                    .spawn(async move { drop(sequences.leave().await) });
                 // A second signal cuts the delay short.
                 tokio::select! {
                     () = accepting => {}
@@ -155,16 +167,6 @@ fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
     })
 }
 
-fn role(address: SocketAddr) -> Role {
-    let (ip, port) = (address.ip(), address.port());
-    let host = if ip.is_unspecified() {
-        host_name()
-    } else {
-        ip.to_string()
-    };
-    Role::Server { host, port }
-}
-
 fn app(node: Arc<Node>) -> Result<App> {
     let settings = &node.config.server;
     let for_this_run = || {
@@ -184,6 +186,7 @@ fn app(node: Arc<Node>) -> Result<App> {
         api_tokens: keyring("api_token", &settings.api_token)?,
         admin_tokens: keyring("admin_token", &admin)?,
         draining: AtomicBool::new(false),
+        own_url: Default::default(),
         node,
     })
 }

@@ -18,11 +18,14 @@ pub(super) enum Tag {
         #[command(flatten)]
         tag: Named,
         /// How its IDs are made; this can never change [default: segment]
-        #[arg(long, value_parser = ["segment", "snowflake"], ignore_case = true)]
+        #[arg(long, value_parser = ["segment", "snowflake", "sequence"], ignore_case = true)]
         mode: Option<String>,
         /// The layout of a snowflake tag; this can never change [default: twitter]
         #[arg(long, value_name = "NAME")]
         layout: Option<String>,
+        /// The parts of a sequence tag; this can never change [default: 64]
+        #[arg(long, value_name = "N")]
+        sections: Option<i64>,
         #[command(flatten)]
         fields: Fields,
     },
@@ -130,11 +133,13 @@ impl Tag {
                 tag,
                 mode,
                 layout,
+                sections,
                 fields,
             } => {
                 let fixed = [
                     ("mode".into(), mode.into()),
                     ("layout".into(), layout.into()),
+                    ("sections".into(), sections.into()),
                 ];
                 let spec = fields.edit(fixed).applied_to(TagSpec::segment(&tag.name))?;
                 let (view, _) = node.register(spec, Intent::Create).await?;
@@ -180,6 +185,7 @@ impl Named {
             ("warm", Some(view.warm.to_string())),
             ("layout", view.layout.clone()),
             ("fallback", view.fallback.clone()),
+            ("sections", number(view.sections)),
             ("retired", view.retired.then(|| "true".into())),
         ];
         let rows = fields

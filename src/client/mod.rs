@@ -3,7 +3,8 @@
 //! It asks a node for ranges ahead of need, and another node when that one fails. So an ID costs no
 //! network call, and a program goes on without any node for as long as its buffer lasts.
 //!
-//! It serves segment tags. Its IDs are unique, and rise until it moves to another node.
+//! That is for segment tags, whose IDs then rise until it moves to another node. The values of a
+//! sequence tag cannot be kept ahead: see [`Client::sequence`].
 //!
 //! ```no_run
 //! # fn main() -> idmint::Result<()> {
@@ -15,6 +16,7 @@
 
 mod handle;
 mod nodes;
+mod sequence;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -27,7 +29,7 @@ pub use handle::Handle;
 use nodes::{Nodes, Ranges};
 
 use crate::Result;
-use crate::background::{Background, Running};
+use crate::background::{Background, Running, block_on};
 use crate::segment::{Buffer, Pace};
 
 /// With this many buffers, those that no handle uses are dropped.
@@ -88,6 +90,7 @@ impl Builder {
         Ok(Client(Arc::new(Shared {
             nodes: Arc::new(Nodes::new(&self, pace)?),
             buffers: Mutex::default(),
+            tables: Arc::default(),
             _running,
         })))
     }
@@ -103,6 +106,7 @@ pub struct Client(Arc<Shared>);
 struct Shared {
     nodes: Arc<Nodes>,
     buffers: Mutex<HashMap<String, Arc<Buffer<Ranges>>>>,
+    tables: Arc<sequence::Tables>,
     _running: Running,
 }
 
@@ -123,6 +127,19 @@ impl Client {
     /// The tag's next ID. In a loop, a [`Handle`] is faster.
     pub async fn next(&self, tag: &str) -> Result<i64> {
         self.handle(tag).next().await
+    }
+
+    /// The next value of a key of a sequence tag. Each call is one request, straight to the key's
+    /// owner once the client has learnt the routes, and otherwise through any node.
+    pub async fn sequence(&self, tag: &str, key: &str) -> Result<i64> {
+        let Shared { nodes, tables, .. } = &*self.0;
+        let next = tables.clone().next(nodes.clone(), tag.into(), key.into());
+        nodes.pace.background.run(next).await
+    }
+
+    /// [`Self::sequence`], for a program that is not async.
+    pub fn sequence_blocking(&self, tag: &str, key: &str) -> Result<i64> {
+        block_on(self.sequence(tag, key))
     }
 
     /// A handle on one tag. An unknown tag is reported when the handle is used.

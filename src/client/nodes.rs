@@ -1,17 +1,13 @@
-//! Asking nodes for ranges, one node after another.
+//! Asking nodes, one after another.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use http_body_util::{BodyExt, Empty, Limited};
+use hyper::HeaderMap;
 use hyper::body::Bytes;
 use hyper::header::{AUTHORIZATION, HeaderValue};
-use hyper::{Request, Uri};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::{self, connect::HttpConnector};
-use hyper_util::rt::{TokioExecutor, TokioTimer};
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 
@@ -19,19 +15,22 @@ use super::Builder;
 use crate::background::backoff;
 use crate::run::{MAX_RANGE, Run};
 use crate::segment::{Failure, Grant, Order, Pace, Source};
+use crate::transport::{self, Transport, Verdict};
 use crate::{Error, ErrorKind, Result, text};
 
-const MAX_ANSWER_BYTES: usize = 64 << 10;
+/// Reads a node's answer. `None` means that no node would have given it.
+type Reader<'a, T> = &'a (dyn Fn(&HeaderMap, &[u8]) -> Option<T> + Sync);
 
 pub(super) struct Nodes {
     pub urls: Vec<String>,
+    pub uses_tls: bool,
+    pub pace: Pace,
     /// The node that answered last. Staying with it keeps the IDs rising.
     current: AtomicUsize,
-    authorization: Option<HeaderValue>,
-    http: legacy::Client<HttpsConnector<HttpConnector>, Empty<Bytes>>,
+    headers: HeaderMap,
+    transport: Transport,
     step: u64,
     node_timeout: Duration,
-    pace: Pace,
 }
 
 fn bad_config(detail: impl Into<Arc<str>>) -> Error {
@@ -40,117 +39,73 @@ fn bad_config(detail: impl Into<Arc<str>>) -> Error {
 
 impl Nodes {
     pub fn new(settings: &Builder, pace: Pace) -> Result<Self> {
-        let urls: Vec<_> = settings
+        let urls: Result<Vec<_>, _> = settings
             .urls
             .iter()
-            .map(|url| base(url))
-            .collect::<Result<_>>()?;
+            .map(|url| transport::base(url))
+            .collect();
+        let urls = urls.map_err(|fault| bad_config(format!("a node's URL {fault}")))?;
         if urls.is_empty() {
             return Err(bad_config("a client needs the URL of at least one node"));
         }
         if !(1..=MAX_RANGE).contains(&settings.step) {
             return Err(bad_config(format!("step must be from 1 to {MAX_RANGE}")));
         }
-        let bearer = |token: &secrecy::SecretString| {
+        let mut headers = HeaderMap::new();
+        if let Some(token) = &settings.token {
             let mut value =
                 HeaderValue::try_from(format!("Bearer {}", token.expose_secret().trim())).map_err(
                     |_| bad_config("the token has characters that a header cannot carry"),
                 )?;
             value.set_sensitive(true);
-            Ok::<_, Error>(value)
-        };
-        let connector = connector(urls.iter().any(|url| url.starts_with("https")))?;
+            headers.insert(AUTHORIZATION, value);
+        }
+        let uses_tls = urls.iter().any(|url| url.starts_with("https"));
         Ok(Self {
             current: AtomicUsize::new(fastrand::usize(..urls.len())),
-            urls,
-            authorization: settings.token.as_ref().map(bearer).transpose()?,
-            http: legacy::Client::builder(TokioExecutor::new())
-                .pool_timer(TokioTimer::new())
-                .pool_idle_timeout(Duration::from_secs(50))
-                .pool_max_idle_per_host(4)
-                .build(connector),
+            transport: Transport::new(uses_tls)?,
             step: settings.step,
             node_timeout: settings.node_timeout,
+            urls,
+            uses_tls,
             pace,
+            headers,
         })
     }
 
-    /// A node's own verdict, or else why it gave none. A range whose answer is lost is wasted.
-    async fn ask(&self, url: &str, path: &str, count: u64) -> Result<Result<Run>, String> {
-        // POST, so that no cache on the way can answer twice with one range.
-        let mut request = Request::post(format!("{url}{path}?count={count}"));
-        if let Some(authorization) = &self.authorization {
-            request = request.header(AUTHORIZATION, authorization);
-        }
-        let request = request.header("content-length", 0).body(Empty::new());
-        let response = self.http.request(request.map_err(|e| e.to_string())?).await;
-        let (head, body) = response.map_err(|error| root_cause(&error))?.into_parts();
-        let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await;
-        let body = body.map_err(|error| root_cause(&*error))?.to_bytes();
-        if head.status.is_success() {
-            return range(&body, count)
+    /// IDs whose answer is lost are wasted.
+    pub async fn ask<T>(&self, url: &str, path: &str, read: Reader<'_, T>) -> Verdict<T> {
+        let (url, timeout) = ([url, path].concat(), self.node_timeout);
+        let post = self.transport.post(url, self.headers.clone(), Bytes::new());
+        let answer = tokio::time::timeout(timeout, post).await;
+        match answer.map_err(|_| format!("no answer within {timeout:?}"))?? {
+            Ok((headers, body)) => read(&headers, &body)
                 .map(Ok)
-                .ok_or_else(|| "its answer is not a range".into());
-        }
-        #[derive(Deserialize)]
-        struct Problem {
-            code: String,
-            detail: String,
-        }
-        let Ok(Problem { code, detail }) = serde_json::from_slice(&body) else {
-            return Err(format!("it answered {}", head.status));
-        };
-        match ErrorKind::from_code(&code) {
-            Some(kind) if head.status.is_client_error() => Ok(Err(kind.with(detail))),
-            _ => Err(format!("{detail} [{code}]")),
+                .ok_or_else(|| "its answer makes no sense".into()),
+            Err(refusal) => Ok(Err(refusal)),
         }
     }
-}
 
-/// A node's URL without a slash at its end. No error repeats it: it may hold a password.
-fn base(url: &str) -> Result<String> {
-    let checked = url.trim().parse::<Uri>().ok().and_then(|uri| {
-        let scheme = uri.scheme_str().filter(|s| ["http", "https"].contains(s))?;
-        let authority = uri.authority().filter(|a| !a.as_str().contains('@'))?;
-        let path = uri.path().trim_end_matches('/');
-        uri.query()
-            .is_none()
-            .then(|| format!("{scheme}://{authority}{path}"))
-    });
-    checked.ok_or_else(|| {
-        bad_config("a node's URL must look like http://HOST:PORT, with no user and no query")
-    })
-}
-
-fn connector(needs_roots: bool) -> Result<HttpsConnector<HttpConnector>> {
-    // Named, because the program around us may have built rustls with a second provider.
-    #[allow(
-        deprecated,
-        reason = "sqlx uses ring too, and one provider keeps the binary small"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = if needs_roots {
-        HttpsConnectorBuilder::new()
-            .with_provider_and_native_roots(provider)
-            .map_err(|error| bad_config(format!("cannot load certificates for https: {error}")))?
-    } else {
-        let config = rustls::ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .map_err(|error| bad_config(error.to_string()))?
-            .with_root_certificates(rustls::RootCertStore::empty());
-        HttpsConnectorBuilder::new().with_tls_config(config.with_no_client_auth())
-    };
-    let mut tcp = HttpConnector::new();
-    tcp.set_nodelay(true);
-    tcp.enforce_http(false);
-    Ok(tls.https_or_http().enable_http1().wrap_connector(tcp))
-}
-
-fn root_cause(mut error: &(dyn std::error::Error + 'static)) -> String {
-    while let Some(source) = error.source() {
-        error = source;
+    /// The answer of the first node that has one.
+    pub async fn ask_any<T>(&self, path: &str, read: Reader<'_, T>) -> Result<T, Failure> {
+        let (first, mut causes, mut refusal) = (self.current.load(Relaxed), Vec::new(), None);
+        for index in (first..self.urls.len()).chain(0..first) {
+            match self.ask(&self.urls[index], path, read).await {
+                Ok(Ok(answer)) => {
+                    self.current.store(index, Relaxed);
+                    return Ok(answer);
+                }
+                // Another node may have a newer token or release, or the tag's last IDs.
+                Ok(Err(error)) => refusal = refusal.or(Some(error)),
+                Err(cause) => causes.push(format!("{}: {cause}", self.urls[index])),
+            }
+        }
+        let detail = format!("no node answered: {}", causes.join("; "));
+        Err(refusal.map_or(
+            Failure::Down(ErrorKind::StoreUnavailable.with(detail)),
+            Failure::Refused,
+        ))
     }
-    error.to_string()
 }
 
 /// The range in an answer, if it is one that a node could give for `asked`.
@@ -197,34 +152,21 @@ impl Source for Ranges {
     }
 
     async fn fetch(&self, order: &Order, failures: u32) -> Result<Grant, Failure> {
-        let (nodes, step) = (&*self.nodes, self.nodes.step);
+        let step = self.nodes.step;
         let count = order.size(step, MAX_RANGE).min(MAX_RANGE);
-        let (first, mut causes, mut refusal) = (nodes.current.load(Relaxed), Vec::new(), None);
-        for index in (first..nodes.urls.len()).chain(0..first) {
-            let (url, timeout) = (&nodes.urls[index], nodes.node_timeout);
-            let answer = tokio::time::timeout(timeout, nodes.ask(url, &self.path, count)).await;
-            match answer.unwrap_or_else(|_| Err(format!("no answer within {timeout:?}"))) {
-                Ok(Ok(run)) => {
-                    nodes.current.store(index, Relaxed);
-                    return Ok(Grant { run, step });
-                }
-                // Another node may have a newer token or release, or the tag's last IDs.
-                Ok(Err(error)) => refusal = refusal.or(Some(error)),
-                Err(cause) => causes.push(format!("{url}: {cause}")),
-            }
-        }
-        if let Some(error) = refusal {
-            return Err(Failure::Refused(error));
-        }
-        let detail = format!("no node gave a range: {}", causes.join("; "));
-        match failures {
+        let path = format!("{}?count={count}", self.path);
+        match self
+            .nodes
+            .ask_any(&path, &|_, body| range(body, count))
+            .await
+        {
             // A kept connection may have been closed just as it was used.
-            0 => Err(Failure::Retry),
-            1 => {
-                tracing::warn!(path = self.path, "{detail}");
-                Err(Failure::Down(ErrorKind::StoreUnavailable.with(detail)))
+            Err(Failure::Down(_)) if failures == 0 => Err(Failure::Retry),
+            Err(Failure::Down(error)) if failures == 1 => {
+                tracing::warn!(path = self.path, "{error}");
+                Err(Failure::Down(error))
             }
-            _ => Err(Failure::Down(ErrorKind::StoreUnavailable.with(detail))),
+            answer => answer.map(|run| Grant { run, step }),
         }
     }
 

@@ -12,7 +12,7 @@ use crate::secret::Secret;
 use crate::snowflake;
 use crate::value::{self, boolean, choice, duration, integer, string};
 
-pub(super) const KEYS: [&str; 27] = [
+pub(super) const KEYS: [&str; 30] = [
     "database_url",
     "database_url_file",
     "database_password_file",
@@ -20,6 +20,7 @@ pub(super) const KEYS: [&str; 27] = [
     "store_timeout",
     "store_connections",
     "listen",
+    "advertise",
     "admin_token",
     "admin_token_file",
     "api_token",
@@ -38,6 +39,8 @@ pub(super) const KEYS: [&str; 27] = [
     "horizon",
     "borrow",
     "max_clock_skew",
+    "lease",
+    "max_keys",
     "log_format",
     "log_level",
 ];
@@ -85,6 +88,9 @@ impl Config {
             "datacenter" => integer(v, 0..=31).map(|d| self.datacenter = Some(d)),
             "horizon" | "borrow" => return self.layout_defaults.set(key, v),
             "max_clock_skew" => duration(v, instant).map(|d| self.max_clock_skew = d),
+            "lease" => duration(v, Duration::from_millis(500)).map(|d| self.lease = d),
+            "max_keys" => count(1 << 40).map(|n| self.max_keys = n),
+            "advertise" => string(v).map(|url| server.advertise = Some(url.into())),
             "log_format" => {
                 choice(v, &[("text", false), ("json", true)]).map(|json| server.log_json = json)
             }

@@ -11,8 +11,9 @@ use std::time::Duration;
 
 use secrecy::SecretString;
 
+use crate::machine::{Host, Machine};
 use crate::secret::Secret;
-use crate::snowflake::{DEFAULT_LAYOUT, LayoutSpec, Reading, Setups};
+use crate::snowflake::{DEFAULT_LAYOUT, LayoutSpec, Setups};
 use crate::store::Location;
 use crate::{Error, ErrorKind, Result, TagSpec, text};
 
@@ -40,6 +41,8 @@ pub struct Config {
     /// The horizon and the borrow of layouts that set none.
     pub(crate) layout_defaults: LayoutSpec,
     pub(crate) max_clock_skew: Duration,
+    pub(crate) lease: Duration,
+    pub(crate) max_keys: usize,
     pub(crate) layouts: BTreeMap<String, LayoutSpec>,
     pub(crate) tags: Vec<TagSpec>,
     pub(crate) server: Server,
@@ -49,6 +52,7 @@ pub struct Config {
 #[derive(Debug, Clone)]
 pub(crate) struct Server {
     pub listen: String,
+    pub advertise: Option<String>,
     pub admin_token: Option<Tokens>,
     pub api_token: Option<Tokens>,
     pub max_connections: usize,
@@ -114,10 +118,13 @@ impl Config {
             datacenter: None,
             layout_defaults: LayoutSpec::default(),
             max_clock_skew: Duration::from_secs(5),
+            lease: Duration::from_secs(5),
+            max_keys: 5_000_000,
             layouts: BTreeMap::new(),
             tags: Vec::new(),
             server: Server {
                 listen: "127.0.0.1:8080".into(),
+                advertise: None,
                 admin_token: None,
                 api_token: None,
                 max_connections: 10_000,
@@ -151,7 +158,7 @@ impl Config {
                 "{keys} each choose the same pool; set only one"
             )));
         }
-        Setups::new(&specs, &self.layout_defaults, Reading::wall_ms()).map_err(bad_config)
+        Setups::new(&specs, &self.layout_defaults, Host.wall_us() / 1_000).map_err(bad_config)
     }
 }
 

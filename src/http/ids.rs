@@ -2,26 +2,33 @@
 
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::Uri;
+use axum::http::{HeaderMap, Uri};
 use axum::response::Response;
 use serde::Serialize;
 
 use super::request::{self, Caller, Name, bad};
-use super::{App, Shared, reply};
-use crate::Result;
+use super::{App, Shared, reply, sequence};
 use crate::mint::Target;
 use crate::run::MAX_RANGE;
 use crate::snowflake::DEFAULT_LAYOUT;
+use crate::{ErrorKind, Result};
 
 pub(super) async fn segment(
     State(app): Shared,
     caller: Caller,
     Name(tag): Name,
-    uri: Uri,
+    (uri, headers): (Uri, HeaderMap),
     body: Body,
 ) -> Result<Response> {
     refuse_layout(&uri)?;
-    issue(&app, caller, Target::Tag(&tag), &uri, body).await
+    match issue(&app, caller, Target::Tag(&tag), &uri, body).await {
+        // A sequence tag's own sequence is that of the empty key, and may be another node's.
+        Err(error) if error.kind() == ErrorKind::WrongMode => {
+            let sequence = app.node.sequence(&tag).await.map_err(|_| error)?;
+            sequence::values(&app, caller, &sequence, "", &uri, &headers).await
+        }
+        answer => answer,
+    }
 }
 
 pub(super) async fn snowflake_tag(

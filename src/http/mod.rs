@@ -3,21 +3,23 @@
 mod admin;
 mod auth;
 mod connection;
+mod forward;
 mod ids;
 mod problem;
 mod reply;
 mod request;
+mod sequence;
 mod server;
 mod shortcut;
 mod spring;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::Uri;
+use axum::http::{HeaderValue, Uri};
 use axum::routing::{any, get, post};
 
 pub(crate) use auth::Keyring;
@@ -33,6 +35,18 @@ pub(crate) struct App {
     /// `None` closes the admin routes.
     pub admin_tokens: Option<Keyring>,
     pub draining: AtomicBool,
+    pub own_url: OnceLock<HeaderValue>,
+}
+
+impl App {
+    fn own_url(&self) -> Option<HeaderValue> {
+        if self.own_url.get().is_none() {
+            let _ = self
+                .own_url
+                .set(self.node.sequences.url.get()?.parse().ok()?);
+        }
+        self.own_url.get().cloned()
+    }
 }
 
 type Shared = State<Arc<App>>;
@@ -48,6 +62,9 @@ fn router(app: Arc<App>) -> Router {
         .route("/snowflake", any(ids::snowflake))
         .route("/snowflake/{tag}", any(ids::snowflake_tag))
         .route("/range/{tag}", any(ids::range))
+        .route("/sequence/{tag}", any(sequence::many_keys))
+        .route("/sequence/{tag}/{*key}", any(sequence::one_key))
+        .route("/routes/{tag}", any(sequence::routes))
         .route("/decode/{id}", any(ids::decode))
         .route("/snowflake/api/nextId", any(spring::next_id))
         .route("/snowflake/api/nextIds", any(spring::next_ids))

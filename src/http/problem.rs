@@ -28,7 +28,9 @@ fn status(kind: ErrorKind) -> StatusCode {
         TagExists | WrongMode | Exhausted | TagInvalid | BadConfig => StatusCode::CONFLICT,
         TagRetired => StatusCode::GONE,
         TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-        StoreUnavailable | NoWorker | Clock | Overloaded => StatusCode::SERVICE_UNAVAILABLE,
+        StoreUnavailable | NoWorker | Clock | NoOwner | Overloaded => {
+            StatusCode::SERVICE_UNAVAILABLE
+        }
     }
 }
 

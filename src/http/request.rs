@@ -39,6 +39,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Name {
 }
 
 /// Proof that a request may take IDs, and the form in which it wants them.
+#[derive(Clone, Copy)]
 pub(super) struct Caller(pub Format);
 
 pub(super) fn takes_ids(method: &Method) -> bool {

@@ -15,8 +15,8 @@ use crate::background::{Background, Running};
 
 /// Connections over the limit that are told so. Any more are closed unanswered.
 const MAX_EXCESS: usize = 128;
-/// Files that the store, the logs and the runtimes need.
-const OTHER_FILES: usize = 128;
+/// Files that the store, the logs, the runtimes and forwarded requests need.
+const OTHER_FILES: usize = 512;
 const MAX_DEFAULT_THREADS: usize = 8;
 
 /// Each connection stays on one thread, with that thread's own event loop.
@@ -95,7 +95,10 @@ fn fit_open_files(wanted: usize, reserved: usize) -> usize {
         .current
         .unwrap_or(needed)
         .min(needed);
-    let allowed = (files as usize).saturating_sub(reserved).max(1);
+    let allowed = (files as usize)
+        .saturating_sub(reserved)
+        .max(files as usize / 4)
+        .min(wanted);
     if allowed < wanted {
         tracing::warn!(
             files,

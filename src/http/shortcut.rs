@@ -7,7 +7,8 @@ use axum::http::Request;
 use axum::response::Response;
 use hyper::body::Body;
 
-use super::{App, reply, request};
+use super::{App, forward, reply, request, sequence};
+use crate::key;
 use crate::mint::Target;
 use crate::snowflake::DEFAULT_LAYOUT;
 
@@ -18,7 +19,7 @@ pub(super) fn answer(app: &App, request: &Request<impl Body>) -> Option<Response
     if !plain || !request::takes_ids(request.method()) {
         return None;
     }
-    let target = target(uri.path())?;
+
     if app
         .api_tokens
         .as_ref()
@@ -26,10 +27,22 @@ pub(super) fn answer(app: &App, request: &Request<impl Body>) -> Option<Response
     {
         return None;
     }
-    Some(reply::one(
-        request::format(headers),
-        app.node.try_one(target)?,
-    ))
+    let format = request::format(headers);
+    let Some(rest) = uri.path().strip_prefix("/sequence/") else {
+        return Some(reply::one(format, app.node.try_one(target(uri.path())?)?));
+    };
+    let (tag, key) = rest.split_once('/').filter(|_| !rest.contains('%'))?;
+    if key::check(key).is_err() || forward::is_from_another_store(app, headers) {
+        return None;
+    }
+    app.node.peek_sequence(tag, |tag| {
+        let value = tag.try_one(&app.node.sequences, key)?;
+        Some(sequence::routed(
+            reply::one(format, value),
+            tag,
+            app.own_url(),
+        ))
+    })
 }
 
 fn target(path: &str) -> Option<Target<'_>> {

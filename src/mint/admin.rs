@@ -82,7 +82,7 @@ impl Node {
             node.within(limit, "the call", call).await.flatten()
         };
         match self.role {
-            Role::Server { .. } => {
+            Role::Server(_) => {
                 self.patiently("the call", self.background.run(bounded))
                     .await?
             }

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use super::Node;
-use crate::Error;
+use super::{Node, Role};
 use crate::segment::{Buffer, Reserver};
+use crate::sequence::{Rules, Sequence};
 use crate::snowflake::Generator;
 use crate::store::Companion;
 use crate::tag::{self, Definition, Mode};
+use crate::text::quoted;
+use crate::{Error, ErrorKind};
 
 pub(super) struct Entry {
     pub name: Arc<str>,
@@ -22,6 +24,7 @@ pub(super) struct Entry {
 pub(super) enum Serving {
     Segment(Arc<Buffer<Reserver>>, Option<Fallback>),
     Snowflake(Arc<Generator>),
+    Sequence(Arc<Sequence>),
     /// The tag is retired, or this node cannot serve it.
     Refused(Error),
 }
@@ -47,6 +50,27 @@ impl Entry {
                 .get(tag.options.layout())
                 .cloned()
                 .map_or_else(Serving::Refused, Serving::Snowflake),
+            Ok(tag) if tag.mode == Mode::Sequence && !matches!(node.role, Role::Server(_)) => {
+                Serving::Refused(needs_a_server(&name))
+            }
+            Ok(Definition {
+                mode: Mode::Sequence,
+                options,
+                floor,
+                ..
+            }) => {
+                let (step, limit) = (options.sequence_step(), options.limit());
+                let rules = Rules {
+                    floor: (*floor).max(1),
+                    limit,
+                    step,
+                    max_step: options.max_step(step),
+                };
+                Serving::Sequence(
+                    node.sequences
+                        .serve(&name, options.sections() as usize, rules),
+                )
+            }
             Ok(tag) => {
                 bounds = (tag.floor, tag.options.limit());
                 let (name, shared) = (name.clone(), node.reserving.clone());
@@ -55,6 +79,9 @@ impl Entry {
                 Serving::Segment(buffer.clone(), fallback)
             }
         };
+        if !matches!(serving, Serving::Sequence(_)) {
+            node.sequences.forget(&name);
+        }
         if let Some(buffer) = old.and_then(|old| old.buffer.as_ref()) {
             buffer.restrict(bounds.0, bounds.1);
         }
@@ -88,7 +115,7 @@ impl Entry {
         match &self.serving {
             Serving::Segment(buffer, _) => buffer.try_one(),
             Serving::Snowflake(generator) => generator.try_one(),
-            Serving::Refused(_) => None,
+            Serving::Sequence(_) | Serving::Refused(_) => None,
         }
     }
 }
@@ -115,4 +142,11 @@ impl Fallback {
             bound: fence.bound,
         })
     }
+}
+
+pub(super) fn needs_a_server(name: &str) -> Error {
+    let name = quoted(name);
+    ErrorKind::WrongMode.with(format!(
+        "{name} is a sequence tag; ask a server for /sequence/{{tag}}/{{key}}"
+    ))
 }

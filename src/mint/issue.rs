@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::Node;
-use super::entry::{Entry, Fallback, Serving};
+use super::entry::{Entry, Fallback, Serving, needs_a_server};
 use crate::run::{MAX_RANGE, Run, check_count};
 use crate::segment::Want;
+use crate::sequence::Sequence;
 use crate::tag::{Definition, Mode};
 use crate::text::quoted;
 use crate::{ErrorKind, Result};
@@ -21,14 +22,13 @@ pub(crate) enum Target<'a> {
 
 #[derive(Debug)]
 pub(crate) struct Issued {
-    /// In rising order.
     pub runs: Vec<Run>,
     /// Whether these are snowflakes that stand in for a segment tag's IDs.
     pub fallback: bool,
 }
 
 impl Issued {
-    fn plain(runs: Vec<Run>) -> Self {
+    pub fn plain(runs: Vec<Run>) -> Self {
         let fallback = false;
         Self { runs, fallback }
     }
@@ -79,6 +79,7 @@ impl Node {
         match (&entry.serving, target) {
             (Serving::Refused(error), _) => Err(error.clone()),
             (Serving::Snowflake(generator), _) => generator.take(count).await.map(Issued::plain),
+            (Serving::Sequence(_), _) => Err(needs_a_server(&entry.name)),
             (Serving::Segment(..), Target::SnowflakeTag(name)) => {
                 let detail = format!("{} is a segment tag; ask /segment for it", quoted(name));
                 Err(ErrorKind::WrongMode.with(detail))
@@ -100,6 +101,7 @@ impl Node {
         let take = |entry: Arc<Entry>| async move {
             match &entry.serving {
                 Serving::Segment(buffer, _) => Ok(buffer.take(Want::UpTo(count)).await?[0]),
+                Serving::Sequence(_) => Err(needs_a_server(name)),
                 Serving::Snowflake(_) => Err(ErrorKind::WrongMode.with(format!(
                     "{} is a snowflake tag, and has no ranges; ask /segment for a batch",
                     quoted(name)
@@ -108,6 +110,33 @@ impl Node {
             }
         };
         self.with_entry(name, take).await
+    }
+
+    /// Looks at a sequence tag that the catalog has.
+    #[inline]
+    pub fn peek_sequence<T>(
+        &self,
+        name: &str,
+        look: impl FnOnce(&Arc<Sequence>) -> Option<T>,
+    ) -> Option<T> {
+        self.catalog.peek(name, |entry| match &entry.serving {
+            Serving::Sequence(sequence) => look(sequence),
+            _ => None,
+        })
+    }
+
+    pub async fn sequence(self: &Arc<Self>, name: &str) -> Result<Arc<Sequence>> {
+        let find = |entry: Arc<Entry>| async move {
+            match &entry.serving {
+                Serving::Sequence(sequence) => Ok(sequence.clone()),
+                Serving::Refused(error) => Err(error.clone()),
+                _ => Err(ErrorKind::WrongMode.with(format!(
+                    "{} is not a sequence tag, and has no keys; ask /segment for it",
+                    quoted(name)
+                ))),
+            }
+        };
+        self.with_entry(name, find).await
     }
 
     /// Like [`Self::issue`], for a process that ends at once: it reserves no more than `count`.
@@ -121,6 +150,7 @@ impl Node {
                     .take(count)
                     .await?
             }
+            Mode::Sequence => return Err(needs_a_server(name)),
             Mode::Segment => {
                 let (name, reserving) = (name.to_owned(), self.reserving.clone());
                 let reserve = async move { reserving.exactly(&name, count).await };

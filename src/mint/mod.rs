@@ -18,7 +18,6 @@ pub use handle::Handle;
 pub(crate) use issue::{Issued, Target};
 pub(crate) use node::{Node, Role};
 pub(crate) use operate::Change;
-pub(crate) use pulse::host_name;
 
 use crate::background::{Running, block_on};
 use crate::snowflake::DEFAULT_LAYOUT;

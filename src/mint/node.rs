@@ -1,5 +1,6 @@
 //! The state of one node, shared by its callers and its background tasks.
 
+use std::net::SocketAddr;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -10,9 +11,10 @@ use tokio::time::Instant;
 use super::entry::Entry;
 use super::sync::Lookups;
 use crate::background::{Background, Running};
-use crate::secret::random_token;
+use crate::machine::{Host, Machine};
 use crate::segment::{Pace, Reserving};
-use crate::snowflake::{Clock, Generators, Leasing, Reading};
+use crate::sequence::{self, Sequences};
+use crate::snowflake::{Clock, Generators, Leasing};
 use crate::store::{self, Health, Location, Store};
 use crate::tag::Catalog;
 use crate::{Config, ErrorKind, Result};
@@ -20,7 +22,7 @@ use crate::{Config, ErrorKind, Result};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Role {
     /// Serves HTTP at this address, and leases its workers before it is ready.
-    Server { host: String, port: u16 },
+    Server(SocketAddr),
     /// Lives in another program, and leases a worker when it first needs one.
     Embedded,
     /// Runs one command. It keeps no catalog and no heartbeat.
@@ -42,6 +44,8 @@ pub(crate) struct Node {
     pub clock: Arc<Clock>,
     pub generators: Generators,
     pub reserving: Arc<Reserving>,
+    pub sequences: Arc<Sequences>,
+    pub(super) machine: Arc<dyn Machine>,
     pub(super) catalog: Catalog<Entry>,
     /// The store's revision that the catalog has reached. Whoever reads tags from the store to put
     /// them in the catalog holds this throughout, so that an older read never follows a newer.
@@ -61,8 +65,9 @@ impl Node {
         let (location, setups) = (config.location()?, config.setups()?);
         let (background, running) = Background::start("idmint-refill")?;
         let store = store::at(&location, config.store_connections, config.store_timeout);
-        let (health, token) = (Arc::new(Health::new()), random_token());
-        let started_ms = Reading::wall_ms();
+        let machine: Arc<dyn Machine> = Arc::new(Host);
+        let (health, token) = (Arc::new(Health::new()), machine.token());
+        let started_ms = machine.wall_us() / 1_000;
         let clock = Arc::new(Clock::new(config.max_clock_skew, started_ms));
         let leasing = Arc::new(Leasing {
             store: store.clone(),
@@ -80,6 +85,15 @@ impl Node {
         let node = Self {
             generators: Generators::new(&setups, &leasing),
             reserving: Reserving::new(store.clone(), health.clone(), pace),
+            sequences: Sequences::new(sequence::Settings {
+                store: store.clone(),
+                health: health.clone(),
+                background: background.clone(),
+                machine: machine.clone(),
+                lease: config.lease,
+                max_keys: config.max_keys,
+            }),
+            machine,
             config,
             role,
             location,

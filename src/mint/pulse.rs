@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Node, Role};
+use super::Node;
+use crate::machine::host_name;
 use crate::snowflake::Reading;
 use crate::store::{NodeRow, StoreInfo, StoreResult};
 
@@ -57,16 +58,28 @@ impl Node {
     pub(super) async fn read_clock(&self) -> StoreResult<StoreInfo> {
         let began = Instant::now();
         let info = self.store.info().await?;
-        self.clock
-            .observe(Reading::now(info.now_ms, began.elapsed()));
+        self.clock.observe(Reading {
+            wall_us: self.machine.wall_us(),
+            store_ms: info.now_ms,
+            round_trip: began.elapsed(),
+            uptime_ms: self.machine.uptime_ms(),
+        });
         Ok(info)
     }
 
     fn row(&self, heartbeat: i64) -> NodeRow {
-        let (host, port) = match &self.role {
-            Role::Server { host, port } => (host.clone(), i64::from(*port)),
-            _ => (host_name(), 0),
-        };
+        let url = self
+            .sequences
+            .url
+            .get()
+            .and_then(|url| url::Url::parse(url).ok());
+        let address = url.and_then(|url| {
+            Some((
+                url.host_str()?.trim_matches(['[', ']']).into(),
+                url.port_or_known_default()?.into(),
+            ))
+        });
+        let (host, port) = address.unwrap_or_else(|| (host_name(), 0));
         NodeRow {
             token: self.token.clone(),
             host,
@@ -77,8 +90,4 @@ impl Node {
             seen_ms: self.clock.store_ms(),
         }
     }
-}
-
-pub(crate) fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into()
 }

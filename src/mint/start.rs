@@ -1,5 +1,6 @@
 //! How a node joins its store, and how it leaves.
 
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -24,6 +25,10 @@ impl Node {
         if matches!(self.role, Role::Tool { .. }) {
             self.started.send_replace(true);
             return Ok(migrated);
+        }
+        if let Role::Server(address) = self.role {
+            let url = self.own_url(address).await;
+            self.sequences.url.get_or_init(|| url);
         }
         for generator in self.generators.iter().filter(|g| !g.setup.built_in) {
             generator.check_record().await?;
@@ -51,6 +56,24 @@ impl Node {
         Ok(migrated)
     }
 
+    /// Where other nodes reach this one. A wildcard says nothing, but the way to the store does.
+    async fn own_url(&self, mut address: SocketAddr) -> String {
+        if let Some(url) = &self.config.server.advertise {
+            return url.clone();
+        }
+        if address.ip().is_unspecified() {
+            let reaches = |ip: &IpAddr| ip.is_ipv4() || address.is_ipv6();
+            address.set_ip(
+                self.location
+                    .local_ip()
+                    .await
+                    .filter(reaches)
+                    .unwrap_or(Ipv4Addr::LOCALHOST.into()),
+            );
+        }
+        format!("http://{address}")
+    }
+
     async fn join(&self) -> Result<(), StoreError> {
         self.beat().await?;
         let long_ago = self.clock.store_ms() - FORGET_NODES_MS;
@@ -68,7 +91,7 @@ impl Node {
 
     /// Leases the workers and fills the buffers that should not wait for a first caller.
     async fn prepare(&self) {
-        let serves = matches!(self.role, Role::Server { .. });
+        let serves = matches!(self.role, Role::Server(_));
         if let Some(generator) = self.generators.get(DEFAULT_LAYOUT).ok().filter(|_| serves) {
             generator.settle().await;
         }
@@ -98,6 +121,7 @@ impl Node {
             return Ok(());
         }
         let leave = async {
+            self.sequences.leave().await?;
             for generator in self.generators.iter() {
                 generator.close().await?;
             }

@@ -13,6 +13,7 @@ pub(crate) struct Status {
     version: &'static str,
     store: StoreStatus,
     leases: Vec<LeaseStatus>,
+    sequences: SequencesStatus,
     /// The live segment tags, emptiest first. Those that nobody asks for come last.
     tags: Vec<TagStatus>,
     /// How many more there are than the limit let in.
@@ -36,6 +37,21 @@ struct LeaseStatus {
     until: Option<String>,
     seconds_left: Option<f64>,
     error: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct SequencesStatus {
+    url: Option<String>,
+    lease_seconds_left: Option<f64>,
+    keys: usize,
+    tags: Vec<SequenceStatus>,
+}
+
+#[derive(Debug, Serialize)]
+struct SequenceStatus {
+    name: String,
+    sections: usize,
+    owned: usize,
 }
 
 #[derive(Debug, Serialize)]
@@ -85,6 +101,25 @@ impl Node {
                 clock_lead_ms: self.clock.store_ms() - now_ms,
             },
             leases: leases.collect(),
+            sequences: SequencesStatus {
+                url: self.sequences.url.get().cloned(),
+                lease_seconds_left: self.sequences.lease_left_ms().map(|ms| ms as f64 / 1e3),
+                keys: self.sequences.keys(),
+                tags: self
+                    .sequences
+                    .all()
+                    .iter()
+                    .take(max_tags)
+                    .map(|tag| {
+                        let (sections, owned) = tag.shares();
+                        SequenceStatus {
+                            name: tag.name.to_string(),
+                            sections,
+                            owned,
+                        }
+                    })
+                    .collect(),
+            },
             tags,
             more_tags,
         }

@@ -153,7 +153,7 @@ impl Node {
     }
 
     fn apply(&self, rows: &[TagRow]) {
-        let serves = matches!(self.role, Role::Server { .. });
+        let serves = matches!(self.role, Role::Server(_));
         let changed = rows.iter().filter_map(|row| {
             let (old, companion) = (self.catalog.get(&row.name), row.companion.as_ref());
             let revision = companion.map_or(0, |companion| companion.revision);

@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -22,29 +22,7 @@ pub(crate) struct Reading {
     /// The store's clock, if it has one, read at some point in the last `round_trip`.
     pub store_ms: Option<i64>,
     pub round_trip: Duration,
-    /// A clock that nobody sets, and that runs on while the machine is suspended.
     pub uptime_ms: i64,
-}
-
-impl Reading {
-    pub fn now(store_ms: Option<i64>, round_trip: Duration) -> Self {
-        #[cfg(target_os = "linux")]
-        const UPTIME: rustix::time::ClockId = rustix::time::ClockId::Boottime;
-        #[cfg(not(target_os = "linux"))]
-        const UPTIME: rustix::time::ClockId = rustix::time::ClockId::Monotonic;
-        let uptime = rustix::time::clock_gettime(UPTIME);
-        let wall = SystemTime::now().duration_since(UNIX_EPOCH);
-        Self {
-            wall_us: wall.map_or(0, |wall| wall.as_micros() as i64),
-            store_ms,
-            round_trip,
-            uptime_ms: uptime.tv_sec * 1_000 + uptime.tv_nsec / 1_000_000,
-        }
-    }
-
-    pub fn wall_ms() -> i64 {
-        Self::now(None, Duration::ZERO).wall_us / 1_000
-    }
 }
 
 #[derive(Debug)]

@@ -156,7 +156,7 @@ contract! {
             assert!(matches!(refusal, Err(StoreError::Refused(_))), "{refusal:?}");
         }
         let store = fixture.unopened();
-        assert_eq!(store.open(CREATE).await, Ok(1));
+        assert!(store.open(CREATE).await.unwrap() > 0);
         let id = store.info().await.unwrap().id;
         assert!(fixture.unopened().open(expecting("other")).await.is_err());
         assert_eq!(fixture.unopened().open(expecting(&id)).await, Ok(0));
@@ -292,6 +292,42 @@ contract! {
         assert!(store.release_slot(&slot("b", 160)).await.unwrap());
         assert!(!store.extend_slot(&slot("b", 300)).await.unwrap());
         assert_eq!(stored().await, [slot("", 160)]);
+    }
+
+    async fn an_ended_member_never_beats_again(fixture) {
+        let store = fixture.open().await;
+        let (token, url) = ("a".into(), "http://a".into());
+        let member = Member { token, url, lease_ms: 5, heartbeat: 0 };
+        assert!(store.insert_member(&member).await.unwrap());
+        assert!(store.renew_member("a", 2).await.unwrap() && store.renew_member("a", 1).await.unwrap());
+        store.end_member("a", Some(1)).await.unwrap();
+        assert_eq!(store.members().await.unwrap(), [Member { heartbeat: 2, ..member }]);
+        store.end_member("a", Some(2)).await.unwrap();
+        assert!(!store.renew_member("a", 3).await.unwrap());
+    }
+
+    async fn a_section_changes_hands_with_its_ceiling_and_that_never_falls(fixture) {
+        let store = fixture.with_tag().await;
+        let second = async || store.sections("order").await.unwrap().remove(1);
+        assert!(store.insert_sections("order", &[], 2).await.unwrap());
+        assert!(!store.insert_sections("order", &[], 2).await.unwrap());
+        let free = second().await;
+        assert_eq!(free.ceiling, 0);
+        assert!(store.hand_section("order", &free, "a", 100).await.unwrap());
+        assert!(!store.hand_section("order", &free, "b", 100).await.unwrap());
+
+        let before_the_raise = second().await;
+        assert!(store.raise_section("order", 1, "a", 1, 200).await.unwrap());
+        assert!(store.raise_section("order", 1, "a", 1, 150).await.unwrap());
+        assert!(!store.hand_section("order", &before_the_raise, "b", 300).await.unwrap());
+        assert!(store.hand_section("order", &second().await, "a", 0).await.unwrap());
+        assert!(!store.raise_section("order", 1, "a", 1, 900).await.unwrap());
+        assert_eq!((second().await.ceiling, order(&*store).await.row.counter()), (200, 201));
+
+        fixture.sql("DELETE FROM idmint_section WHERE section = 1").await;
+        let left = store.sections("order").await.unwrap();
+        assert!(store.insert_sections("order", &left, 2).await.unwrap());
+        assert_eq!(second().await.ceiling, 200);
     }
 
     async fn a_layout_is_recorded_once(fixture) {

@@ -1,6 +1,7 @@
 //! Database URLs. No message here repeats a URL, since it may hold a password.
 
 use std::fmt;
+use std::net::{IpAddr, UdpSocket};
 use std::path::PathBuf;
 
 use secrecy::ExposeSecret;
@@ -62,6 +63,35 @@ impl Location {
                     .into(),
             ),
         }
+    }
+}
+
+impl Location {
+    /// The address of this machine from which the store is reached. No packet is sent.
+    pub async fn local_ip(&self) -> Option<IpAddr> {
+        let Self::MySql(server) = self else {
+            return None;
+        };
+        let options = server
+            .options()
+            .ok()
+            .filter(|options| options.get_socket().is_none())?;
+        let host = options.get_host().trim_matches(['[', ']']);
+        let store = tokio::net::lookup_host((host, options.get_port()))
+            .await
+            .ok()?
+            .next()?;
+        let socket = UdpSocket::bind(if store.is_ipv4() {
+            "0.0.0.0:0"
+        } else {
+            "[::]:0"
+        })
+        .ok()?;
+        socket
+            .connect(store)
+            .and_then(|()| socket.local_addr())
+            .ok()
+            .map(|local| local.ip())
     }
 }
 

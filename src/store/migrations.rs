@@ -12,11 +12,18 @@ pub(super) struct Migration {
     pub sqlite: &'static str,
 }
 
-const ALL: [Migration; 1] = [Migration {
-    version: 1,
-    mysql: include_str!("../../migrations/mysql/0001_first.sql"),
-    sqlite: include_str!("../../migrations/sqlite/0001_first.sql"),
-}];
+const ALL: [Migration; 2] = [
+    Migration {
+        version: 1,
+        mysql: include_str!("../../migrations/mysql/0001_first.sql"),
+        sqlite: include_str!("../../migrations/sqlite/0001_first.sql"),
+    },
+    Migration {
+        version: 2,
+        mysql: include_str!("../../migrations/mysql/0002_sequences.sql"),
+        sqlite: include_str!("../../migrations/sqlite/0002_sequences.sql"),
+    },
+];
 
 pub(super) const HISTORY: &str = "SELECT version FROM idmint_migration";
 

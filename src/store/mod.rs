@@ -14,6 +14,7 @@ mod migrations;
 mod mysql;
 mod pool;
 mod rows;
+mod sections;
 mod sql;
 mod sqlite;
 
@@ -25,7 +26,9 @@ use async_trait::async_trait;
 
 pub(crate) use health::Health;
 pub(crate) use location::Location;
-pub(crate) use rows::{Companion, Leaf, NodeRow, Slot, StoreInfo, TagChange, TagRead, TagRow};
+pub(crate) use rows::{
+    Companion, Leaf, Member, NodeRow, SectionRow, Slot, StoreInfo, TagChange, TagRead, TagRow,
+};
 
 use crate::background::backoff;
 use crate::{Error, ErrorKind};
@@ -61,7 +64,7 @@ pub(crate) struct Opening<'a> {
 
 /// Writes return whether they happened; `false` means that what the caller had read is stale.
 #[async_trait]
-pub(crate) trait Store: Send + Sync {
+pub(crate) trait Store: SectionStore {
     /// Migrates if needed and returns how many migrations were missing. From then on, every write
     /// is fenced by this store's id and by its oldest allowed format.
     async fn open(&self, opening: Opening<'_>) -> StoreResult<usize>;
@@ -115,6 +118,45 @@ pub(crate) trait Store: Send + Sync {
     async fn extend_slot(&self, slot: &Slot) -> StoreResult<bool>;
     /// Frees the slot and sets `reserved_until`, if it still has this holder.
     async fn release_slot(&self, slot: &Slot) -> StoreResult<bool>;
+}
+
+/// The part of a store that sequences use.
+#[async_trait]
+pub(crate) trait SectionStore: Send + Sync {
+    /// In the order of their tokens.
+    async fn members(&self) -> StoreResult<Vec<Member>>;
+    async fn insert_member(&self, member: &Member) -> StoreResult<bool>;
+    /// Raises the heartbeat, unless the member has ended.
+    async fn renew_member(&self, token: &str, heartbeat: i64) -> StoreResult<bool>;
+    /// Ends a member for good, unless its heartbeat has passed the given one.
+    async fn end_member(&self, token: &str, heartbeat: Option<i64>) -> StoreResult<()>;
+
+    /// In the order of their numbers.
+    async fn sections(&self, tag: &str) -> StoreResult<Vec<SectionRow>>;
+    /// Makes those of the first `count` sections that `seen` lacks.
+    async fn insert_sections(
+        &self,
+        tag: &str,
+        seen: &[SectionRow],
+        count: i64,
+    ) -> StoreResult<bool>;
+    /// Gives the section an owner, the next term and a ceiling, if it is still as `seen`.
+    async fn hand_section(
+        &self,
+        tag: &str,
+        seen: &SectionRow,
+        to: &str,
+        ceiling: i64,
+    ) -> StoreResult<bool>;
+    /// Raises the ceiling, if the section still has this owner and term.
+    async fn raise_section(
+        &self,
+        tag: &str,
+        at: i64,
+        owner: &str,
+        term: i64,
+        ceiling: i64,
+    ) -> StoreResult<bool>;
 }
 
 /// A store at `location`. Nothing connects before its first call.

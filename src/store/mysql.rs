@@ -22,8 +22,8 @@ use crate::text;
 const SESSION: &str = "SET NAMES utf8mb4, autocommit = 1, time_zone = '+00:00', \
     sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', \
     innodb_lock_wait_timeout = 1, lock_wait_timeout = 2";
-/// One each for the heartbeat, the catalog and the leases.
-const CONTROL_CONNECTIONS: usize = 3;
+/// One each for the heartbeat, the catalog, the workers, the lease on sections and their arbiter.
+const CONTROL_CONNECTIONS: usize = 5;
 const MIGRATION_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(super) struct MySql {

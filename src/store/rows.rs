@@ -123,3 +123,21 @@ pub(crate) struct Slot {
     pub holder: String,
     pub reserved_until_ms: i64,
 }
+
+/// A row of `idmint_owner`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Member {
+    pub token: String,
+    pub url: String,
+    pub lease_ms: i64,
+    pub heartbeat: i64,
+}
+
+/// A row of `idmint_section`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct SectionRow {
+    pub section: i64,
+    pub owner: String,
+    pub term: i64,
+    pub ceiling: i64,
+}

@@ -22,7 +22,7 @@ const INFO_TABLES: &str = "idmint_store CROSS JOIN idmint_catalog";
 const MAX_LISTED: i64 = 100_000;
 
 pub(super) struct SqlStore<D> {
-    driver: D,
+    pub(super) driver: D,
     id: OnceLock<String>,
 }
 
@@ -45,7 +45,7 @@ impl<D: Driver> SqlStore<D> {
         }
     }
 
-    async fn select<T>(
+    pub(super) async fn select<T>(
         &self,
         by: Priority,
         sql: &str,
@@ -60,14 +60,14 @@ impl<D: Driver> SqlStore<D> {
     }
 
     /// The conditions on which this process may write at all.
-    fn fence(&self) -> RowUpdate<'_> {
+    pub(super) fn fence(&self) -> RowUpdate<'_> {
         RowUpdate::of("idmint_store")
             .with("singleton", 1)
             .with("store_id", self.id.get().map_or("", String::as_str))
             .when("min_format", AtMost, FORMAT)
     }
 
-    async fn update(&self, by: Priority, rows: &[RowUpdate<'_>]) -> StoreResult<bool> {
+    pub(super) async fn update(&self, by: Priority, rows: &[RowUpdate<'_>]) -> StoreResult<bool> {
         match self.driver.update(by, rows).await {
             Err(DriverError::Conflict) => Ok(false),
             result => Ok(result?),
@@ -75,17 +75,36 @@ impl<D: Driver> SqlStore<D> {
     }
 
     /// Inserts a row, and returns `false` if its key is taken.
-    async fn insert(&self, by: Priority, into: &str, values: &[Value<'_>]) -> StoreResult<bool> {
+    pub(super) async fn insert(
+        &self,
+        by: Priority,
+        into: &str,
+        values: &[Value<'_>],
+    ) -> StoreResult<bool> {
         let sql = format!("INSERT INTO {into} VALUES ({})", marks(values.len()));
-        match self.driver.execute(by, &sql, values).await {
+        self.inserted(by, &sql, values).await
+    }
+
+    pub(super) async fn inserted(
+        &self,
+        by: Priority,
+        sql: &str,
+        values: &[Value<'_>],
+    ) -> StoreResult<bool> {
+        match self.driver.execute(by, sql, values).await {
             Err(DriverError::Duplicate | DriverError::Conflict) => Ok(false),
             result => Ok(result.map(|()| true)?),
         }
     }
 
-    /// Writes a slot that a node holds. A deadlock must not pass for the loss of the slot.
-    async fn update_held(&self, row: RowUpdate<'_>) -> StoreResult<bool> {
-        Ok(self.driver.update(Control, &[self.fence(), row]).await?)
+    /// Writes rows that a node holds. A deadlock must not pass for the loss of them.
+    pub(super) async fn update_held<'a>(
+        &'a self,
+        by: Priority,
+        mut rows: Vec<RowUpdate<'a>>,
+    ) -> StoreResult<bool> {
+        rows.insert(0, self.fence());
+        Ok(self.driver.update(by, &rows).await?)
     }
 
     /// The row that starts with the [`INFO`] columns, if this process may use the store.
@@ -437,14 +456,20 @@ impl<D: Driver> Store for SqlStore<D> {
 
     async fn extend_slot(&self, slot: &Slot) -> StoreResult<bool> {
         // Raised, not set: an older extension that timed out may still arrive.
-        self.update_held(held(slot).raise("reserved_until", slot.reserved_until_ms))
-            .await
+        self.update_held(
+            Control,
+            vec![held(slot).raise("reserved_until", slot.reserved_until_ms)],
+        )
+        .await
     }
 
     async fn release_slot(&self, slot: &Slot) -> StoreResult<bool> {
         let row = held(slot).set("holder", "");
-        self.update_held(row.set("reserved_until", slot.reserved_until_ms))
-            .await
+        self.update_held(
+            Control,
+            vec![row.set("reserved_until", slot.reserved_until_ms)],
+        )
+        .await
     }
 }
 

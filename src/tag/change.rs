@@ -1,7 +1,9 @@
 //! From the tag that a user asks for to the rows that the store should hold. No I/O.
 
 use super::spec::TagSpec;
-use super::stored::{DEFAULT_LAYOUT, DEFAULT_STEP, Definition, Fence, MAX_LIMIT, Mode, Options};
+use super::stored::{
+    DEFAULT_LAYOUT, DEFAULT_SECTIONS, Definition, Fence, MAX_LIMIT, MAX_SECTIONS, Mode, Options,
+};
 use crate::store::{TagChange, TagRow};
 use crate::text::quoted;
 use crate::{Error, ErrorKind, Result};
@@ -23,30 +25,43 @@ fn bad(detail: String) -> Error {
 impl TagSpec {
     /// Checks what can be checked without the store.
     pub(crate) fn check(&self) -> Result<(), String> {
-        let for_segments = [
-            ("start", self.start.is_some()),
-            ("limit", self.limit.is_some()),
-            ("step", self.step.is_some()),
-            ("max_step", self.max_step.is_some()),
-            ("fallback", self.fallback.is_some()),
-        ];
-        let misplaced = match self.mode {
-            Mode::Segment => self.layout.as_ref().map(|_| "layout"),
-            Mode::Snowflake => for_segments.iter().find(|f| f.1).map(|field| field.0),
-        };
-        if let Some(field) = misplaced {
-            return Err(format!(
-                "{field} does not apply to a {} tag",
-                self.mode.name()
-            ));
+        let counts = self.mode != Mode::Snowflake;
+        for (field, given, applies) in [
+            ("start", self.start.is_some(), counts),
+            ("limit", self.limit.is_some(), counts),
+            ("step", self.step.is_some(), counts),
+            ("max_step", self.max_step.is_some(), counts),
+            (
+                "fallback",
+                self.fallback.is_some(),
+                self.mode == Mode::Segment,
+            ),
+            (
+                "layout",
+                self.layout.is_some(),
+                self.mode == Mode::Snowflake,
+            ),
+            (
+                "sections",
+                self.sections.is_some(),
+                self.mode == Mode::Sequence,
+            ),
+        ] {
+            if given && !applies {
+                return Err(format!(
+                    "{field} does not apply to a {} tag",
+                    self.mode.name()
+                ));
+            }
         }
-        let (start, step) = (self.start.unwrap_or(1), self.step.unwrap_or(DEFAULT_STEP));
+        let (start, step) = (self.start.unwrap_or(1), self.step_or_default());
         for (field, value, allowed) in [
             ("start", self.start, 1..=MAX_LIMIT),
             ("limit", self.limit, start..=MAX_LIMIT),
             // Leaf's column is a 32-bit one.
             ("step", self.step, 1..=i32::MAX.into()),
             ("max_step", self.max_step, step..=MAX_LIMIT),
+            ("sections", self.sections, 1..=MAX_SECTIONS),
         ] {
             if value.is_some_and(|value| !allowed.contains(&value)) {
                 let (least, most) = allowed.into_inner();
@@ -61,6 +76,10 @@ impl TagSpec {
         Ok(())
     }
 
+    fn step_or_default(&self) -> i64 {
+        self.step.unwrap_or(self.mode.default_step())
+    }
+
     /// Checks a spec that may create its tag.
     pub(crate) fn check_new(&self) -> Result<(), String> {
         super::name::check(&self.name).and_then(|()| self.check())
@@ -70,9 +89,13 @@ impl TagSpec {
 /// The first of a tag's permanent fields on which `spec` differs from `old`, with the old value.
 pub(super) fn fixed_difference(spec: &TagSpec, old: &Definition) -> Option<String> {
     let layout = spec.layout.as_deref().unwrap_or(DEFAULT_LAYOUT);
-    let (field, value) = match old.options.layout() {
-        _ if spec.mode != old.mode => ("mode", old.mode.name()),
-        old if old != layout && spec.mode == Mode::Snowflake => ("layout", old),
+    let (sections, options) = (spec.sections.unwrap_or(DEFAULT_SECTIONS), &old.options);
+    let (field, value) = match old.mode {
+        mode if mode != spec.mode => ("mode", mode.name().into()),
+        Mode::Snowflake if options.layout() != layout => ("layout", options.layout().into()),
+        Mode::Sequence if options.sections() != sections => {
+            ("sections", options.sections().to_string())
+        }
         _ => return None,
     };
     let name = quoted(&spec.name);
@@ -89,7 +112,7 @@ pub(super) fn to_spec(
     node: &dyn Knowledge,
 ) -> Result<TagChange> {
     spec.check().map_err(bad)?;
-    let is_snowflake = spec.mode == Mode::Snowflake;
+    let (is_snowflake, is_sequence) = (spec.mode == Mode::Snowflake, spec.mode == Mode::Sequence);
     let options = Options {
         start: spec.start,
         limit: spec.limit,
@@ -98,6 +121,8 @@ pub(super) fn to_spec(
         layout: is_snowflake.then(|| spec.layout.as_deref().unwrap_or(DEFAULT_LAYOUT).into()),
         fallback: spec.fallback.is_some(),
         fence: fence(spec, old, node)?,
+        step: is_sequence.then(|| spec.step_or_default()),
+        sections: is_sequence.then(|| spec.sections.unwrap_or(DEFAULT_SECTIONS)),
     };
     if is_snowflake && options.layout != old.layout {
         node.check_layout(options.layout())?;
@@ -129,7 +154,7 @@ pub(super) fn to_spec(
         options: serde_json::to_string(&options).expect("options are plain data"),
         description: spec.description.clone(),
         floor: options.start(),
-        step: (!is_snowflake).then(|| spec.step.unwrap_or(DEFAULT_STEP)),
+        step: (spec.mode == Mode::Segment).then(|| spec.step_or_default()),
         counter_at_most,
     })
 }
@@ -165,25 +190,27 @@ pub(super) fn keeping(row: &TagRow) -> TagChange {
 /// The change that raises the counter, so that no node issues less than `to`.
 pub(super) fn advance(row: &TagRow, to: i64) -> Result<TagChange> {
     let Definition { mode, options, .. } = Definition::live(row)?;
-    let Some(leaf) = row.leaf.as_ref().filter(|_| mode == Mode::Segment) else {
+    if mode == Mode::Snowflake {
         let detail = format!(
             "{} is a {} tag and has no counter",
             quoted(&row.name),
             mode.name()
         );
         return Err(ErrorKind::WrongMode.with(detail));
-    };
+    }
     if !(1..=options.limit()).contains(&to) {
         let limit = options.limit();
         return Err(bad(format!(
             "to must be from 1 to the tag's limit, {limit}"
         )));
     }
-    Ok(TagChange {
+    let mut change = TagChange {
         floor: to,
-        // Writing the `leaf_alloc` row too moves the Leaf nodes that share it.
-        step: Some(leaf.step),
-        description: leaf.description.clone(),
         ..keeping(row)
-    })
+    };
+    // Writing the `leaf_alloc` row too moves the Leaf nodes that share it.
+    if let Some(leaf) = row.leaf.as_ref().filter(|_| mode == Mode::Segment) {
+        (change.step, change.description) = (Some(leaf.step), leaf.description.clone());
+    }
+    Ok(change)
 }

@@ -208,7 +208,7 @@ impl Registry<'_> {
         }
         match spec.mode {
             Mode::Segment => self.check_charset("biz_tag", name).await,
-            Mode::Snowflake => Ok(()),
+            _ => Ok(()),
         }
     }
 

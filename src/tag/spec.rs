@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::stored::{MAX_LIMIT, Mode};
 use crate::{ErrorKind, Result, value};
 
-const FIELDS: [&str; 10] = [
+const FIELDS: [&str; 11] = [
     "name",
     "mode",
     "description",
@@ -16,6 +16,7 @@ const FIELDS: [&str; 10] = [
     "warm",
     "layout",
     "fallback",
+    "sections",
 ];
 /// Fields that a shown tag has, and that may come back with it.
 const READ_ONLY: [&str; 2] = ["counter", "retired"];
@@ -39,6 +40,7 @@ pub struct TagSpec {
     pub(crate) warm: bool,
     pub(crate) layout: Option<String>,
     pub(crate) fallback: Option<String>,
+    pub(crate) sections: Option<i64>,
 }
 
 impl TagSpec {
@@ -58,6 +60,21 @@ impl TagSpec {
         }
     }
 
+    /// A tag with a strictly rising counter for each key. Only servers issue from it.
+    pub fn sequence(name: impl Into<String>) -> Self {
+        Self {
+            mode: Mode::Sequence,
+            ..Self::segment(name)
+        }
+    }
+
+    /// Into how many parts the keys of a sequence tag are divided among nodes. The default is 64.
+    #[must_use]
+    pub fn sections(mut self, sections: i64) -> Self {
+        self.sections = Some(sections);
+        self
+    }
+
     /// Up to 256 characters, for people.
     #[must_use]
     pub fn description(mut self, description: impl Into<String>) -> Self {
@@ -65,21 +82,21 @@ impl TagSpec {
         self
     }
 
-    /// The first ID of a segment tag. The default is 1.
+    /// The first ID of a segment or sequence tag. The default is 1.
     #[must_use]
     pub fn start(mut self, start: i64) -> Self {
         self.start = Some(start);
         self
     }
 
-    /// The largest ID of a segment tag. The default is 2^63 − 2.
+    /// The largest ID of a segment or sequence tag. The default is 2^63 − 2.
     #[must_use]
     pub fn limit(mut self, limit: i64) -> Self {
         self.limit = Some(limit);
         self
     }
 
-    /// The smallest reservation of a segment tag. The default is 1,000.
+    /// The smallest reservation. The default is 1,000, and for a sequence tag 10,000.
     #[must_use]
     pub fn step(mut self, step: i64) -> Self {
         self.step = Some(step);
@@ -138,6 +155,7 @@ impl TagSpec {
                 .map(|w| self.warm = w),
             "layout" => text().map(|layout| self.layout = layout),
             "fallback" => text().map(|layout| self.fallback = layout),
+            "sections" => id().map(|sections| self.sections = sections),
             _ => return Err(value::unknown_key("field", field, &FIELDS)),
         };
         done.map_err(|fault| format!("{field} {fault}"))

@@ -12,7 +12,8 @@ use crate::{Error, ErrorKind, Result};
 pub(super) const MAX_LIMIT: i64 = i64::MAX - 1;
 /// The largest integer that JavaScript holds exactly.
 const MAX_SAFE: i64 = (1 << 53) - 1;
-pub(super) const DEFAULT_STEP: i64 = 1_000;
+pub(super) const DEFAULT_SECTIONS: i64 = 64;
+pub(super) const MAX_SECTIONS: i64 = 1_024;
 const DEFAULT_MAX_STEP: i64 = 100_000_000;
 pub(super) const DEFAULT_LAYOUT: &str = "twitter";
 
@@ -21,11 +22,22 @@ pub(crate) enum Mode {
     #[default]
     Segment,
     Snowflake,
+    Sequence,
 }
 
 impl Mode {
-    pub const NAMES: [(&str, Self); 2] =
-        [("segment", Self::Segment), ("snowflake", Self::Snowflake)];
+    pub const NAMES: [(&str, Self); 3] = [
+        ("segment", Self::Segment),
+        ("snowflake", Self::Snowflake),
+        ("sequence", Self::Sequence),
+    ];
+
+    pub(super) fn default_step(self) -> i64 {
+        match self {
+            Self::Sequence => 10_000,
+            _ => 1_000,
+        }
+    }
 
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize].0
@@ -51,6 +63,11 @@ pub(crate) struct Options {
     pub fallback: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fence: Option<Fence>,
+    /// Of a sequence tag. A segment tag has its step in `leaf_alloc`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sections: Option<i64>,
 }
 
 /// Written when `fallback` is first set, and never changed: the counter stays below `bound`, and
@@ -82,6 +99,16 @@ impl Options {
         let span = self.limit() - self.start() + 1;
         let default = DEFAULT_MAX_STEP.min(span / 1_000);
         self.max_step.unwrap_or(default).max(step)
+    }
+
+    pub fn sequence_step(&self) -> i64 {
+        self.step.unwrap_or(Mode::Sequence.default_step()).max(1)
+    }
+
+    pub fn sections(&self) -> i64 {
+        self.sections
+            .unwrap_or(DEFAULT_SECTIONS)
+            .clamp(1, MAX_SECTIONS)
     }
 
     pub fn layout(&self) -> &str {
@@ -148,7 +175,8 @@ impl Definition {
             description: description.cloned().unwrap_or_default(),
             start: options.start,
             limit: options.limit,
-            step: leaf.map(|leaf| leaf.step),
+            step: leaf.map(|leaf| leaf.step).or(options.step),
+            sections: options.sections,
             max_step: options.max_step,
             warm: options.warm,
             layout: options.layout.clone(),

@@ -18,6 +18,7 @@ pub(crate) struct View {
     pub warm: bool,
     pub layout: Option<String>,
     pub fallback: Option<String>,
+    pub sections: Option<i64>,
     /// The first ID that has not been reserved.
     pub counter: Option<String>,
     pub retired: bool,
@@ -37,7 +38,7 @@ impl View {
         };
         let definition = definition?;
         let (spec, options) = (definition.spec(row), &definition.options);
-        let counts = definition.mode == Mode::Segment;
+        let counts = definition.mode != Mode::Snowflake;
         let id = |id: i64| counts.then(|| id.to_string());
         Some(Self {
             name: spec.name,
@@ -50,6 +51,7 @@ impl View {
             warm: spec.warm,
             layout: spec.layout,
             fallback: spec.fallback,
+            sections: spec.sections,
             counter: id(row.counter()),
             retired: definition.retired,
         })

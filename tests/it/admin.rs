@@ -21,7 +21,7 @@ fn a_registered_tag_has_its_defaults_and_works_at_once_on_every_node() {
         let expected = json!({
             "name": "订单", "mode": "segment", "description": "", "start": "500",
             "limit": "9223372036854775806", "step": 1000, "max_step": 100_000_000, "warm": false,
-            "layout": null, "fallback": null, "counter": "500", "retired": false,
+            "layout": null, "fallback": null, "sections": null, "counter": "500", "retired": false,
         });
         assert_eq!(answer.expect(201).json(), expected);
         assert_eq!(

@@ -155,7 +155,7 @@ fn an_answer_that_no_node_would_give_yields_no_id() {
             .handle("order")
             .next_blocking()
             .unwrap_err();
-        assert!(error.to_string().contains("not a range"), "{error}");
+        assert!(error.to_string().contains("makes no sense"), "{error}");
     }
 }
 

@@ -14,6 +14,7 @@ mod library;
 mod outages;
 mod routes;
 mod segments;
+mod sequences;
 mod snowflakes;
 mod startup;
 mod stored_format;

@@ -1,6 +1,7 @@
 //! What the tests share: stores, nodes, a faulty network, and a load generator.
 
 mod database;
+mod history;
 mod http;
 mod load;
 mod node;
@@ -10,6 +11,7 @@ mod servers;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 pub use database::Database;
+pub use history::History;
 pub use http::{ADMIN_TOKEN, Answer, Http};
 pub use load::Load;
 pub use node::{Node, Setup, idmint};

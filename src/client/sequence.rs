@@ -1,0 +1,130 @@
+//! Sequences: each call goes to the key's owner, if the client knows it and can reach it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use serde::Deserialize;
+use tokio::time::Instant;
+
+use super::MAX_TAGS;
+use super::nodes::Nodes;
+use crate::background::backoff;
+use crate::segment::Failure;
+use crate::text::path_segment;
+use crate::transport::{self, ROUTES};
+use crate::{ErrorKind, Result, key};
+
+/// How long to go through the configured nodes after an owner could not be reached.
+const DETOUR: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Default, Deserialize)]
+struct Table {
+    version: i64,
+    hash: String,
+    owners: Vec<Option<String>>,
+    /// Set when this table is not to be used or replaced before that time.
+    #[serde(skip)]
+    shelved_until: Option<Instant>,
+}
+
+/// The routing tables of the tags that a client has used.
+#[derive(Default)]
+pub(super) struct Tables(Mutex<HashMap<String, Arc<Table>>>);
+
+impl Tables {
+    pub async fn next(self: Arc<Self>, nodes: Arc<Nodes>, tag: String, key: String) -> Result<i64> {
+        key::check(&key)?;
+        let deadline = Instant::now() + nodes.pace.timeout;
+        let path = format!("/sequence/{}/{}", path_segment(&tag), path_segment(&key));
+        let read = |headers: &hyper::HeaderMap, body: &[u8]| {
+            let version = headers.get(ROUTES)?.to_str().ok()?.parse::<i64>().ok()?;
+            Some((transport::numbers(body, 1)?[0], version))
+        };
+        let table = self.lock().get(&tag).cloned().unwrap_or_default();
+        let mut last_failure = None;
+        let call = async {
+            if let Some(owner) = table.owner(&key, &nodes) {
+                match nodes.ask(owner, &path, &read).await {
+                    Ok(Ok(answer)) => return Ok(answer),
+                    _ => self.shelve(&tag, DETOUR),
+                }
+            }
+            for failures in 0.. {
+                match nodes.ask_any(&path, &read).await {
+                    Ok(answer) => return Ok(answer),
+                    Err(Failure::Down(error)) => last_failure = Some(error),
+                    Err(Failure::Refused(error)) => return Err(error),
+                    Err(_) => {}
+                }
+                let (first, most) = (Duration::from_millis(10), Duration::from_millis(500));
+                tokio::time::sleep(backoff(failures, first, most)).await;
+            }
+            unreachable!("the deadline comes first")
+        };
+        let Ok(answer) = tokio::time::timeout_at(deadline, call).await else {
+            let late = || ErrorKind::StoreUnavailable.with("no node answered in time");
+            return Err(last_failure.unwrap_or_else(late));
+        };
+        let (value, version) = answer?;
+        if self.wants(&tag, version) {
+            tokio::spawn(self.fetch(nodes, tag));
+        }
+        Ok(value)
+    }
+
+    /// Whether the caller should fetch a newer table. Only one caller in a while is told so.
+    fn wants(&self, tag: &str, version: i64) -> bool {
+        let is_stale = self
+            .lock()
+            .get(tag)
+            .is_none_or(|table| match table.shelved_until {
+                Some(until) => Instant::now() >= until,
+                None => table.version < version,
+            });
+        if is_stale {
+            self.shelve(tag, Duration::from_secs(1));
+        }
+        is_stale
+    }
+
+    async fn fetch(self: Arc<Self>, nodes: Arc<Nodes>, tag: String) {
+        let path = format!("/routes/{}", path_segment(&tag));
+        let read = |_: &hyper::HeaderMap, body: &[u8]| serde_json::from_slice::<Table>(body).ok();
+        if let Ok(table) = nodes.ask_any(&path, &read).await {
+            self.put(&tag, table);
+        }
+    }
+
+    fn shelve(&self, tag: &str, time: Duration) {
+        let shelved_until = Some(Instant::now() + time);
+        self.put(
+            tag,
+            Table {
+                shelved_until,
+                ..Table::default()
+            },
+        );
+    }
+
+    fn put(&self, tag: &str, table: Table) {
+        let mut tables = self.lock();
+        if tables.len() >= MAX_TAGS {
+            tables.clear();
+        }
+        tables.insert(tag.into(), Arc::new(table));
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, Arc<Table>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Table {
+    fn owner(&self, key: &str, nodes: &Nodes) -> Option<&str> {
+        let sections = Some(self.owners.len()).filter(|&n| n > 0 && self.hash == "crc32")?;
+        let owner = self.owners[key::section_of(key, sections)].as_deref()?;
+        // A client that was given TLS does not send its token in the clear.
+        (owner.starts_with("https") == nodes.uses_tls).then_some(owner)
+    }
+}

@@ -1,0 +1,37 @@
+//! What a node takes from the machine that it runs on. A simulation supplies its own.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub(crate) trait Machine: Send + Sync {
+    fn wall_us(&self) -> i64;
+    /// A clock that nobody sets, and that runs on while the machine is suspended.
+    fn uptime_ms(&self) -> i64;
+    /// A name that no other node has had.
+    fn token(&self) -> String;
+}
+
+pub(crate) struct Host;
+
+impl Machine for Host {
+    fn wall_us(&self) -> i64 {
+        let wall = SystemTime::now().duration_since(UNIX_EPOCH);
+        wall.map_or(0, |wall| wall.as_micros() as i64)
+    }
+
+    fn uptime_ms(&self) -> i64 {
+        #[cfg(target_os = "linux")]
+        const UPTIME: rustix::time::ClockId = rustix::time::ClockId::Boottime;
+        #[cfg(not(target_os = "linux"))]
+        const UPTIME: rustix::time::ClockId = rustix::time::ClockId::Monotonic;
+        let uptime = rustix::time::clock_gettime(UPTIME);
+        uptime.tv_sec * 1_000 + uptime.tv_nsec / 1_000_000
+    }
+
+    fn token(&self) -> String {
+        crate::secret::random_token()
+    }
+}
+
+pub(crate) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}

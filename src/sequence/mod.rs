@@ -1,0 +1,118 @@
+//! Sequences: a counter for each key, which rises strictly across the whole cluster.
+//!
+//! Keys hash into sections. A section has one owner, which counts in memory below a stored ceiling,
+//! and a new owner starts every key above that ceiling. An owner issues only while its lease holds,
+//! and a successor claims only from an owner whose token has ended.
+
+mod arbiter;
+mod counters;
+mod membership;
+mod plan;
+mod section;
+mod tag;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use membership::Membership;
+pub(crate) use section::Rules;
+pub(crate) use tag::{Outcome, Peer, Sequence};
+
+use crate::background::Background;
+use crate::machine::Machine;
+use crate::store::{Health, Store};
+
+/// What a node brings to its sequences.
+pub(crate) struct Settings {
+    pub store: Arc<dyn Store>,
+    pub health: Arc<Health>,
+    pub background: Background,
+    pub machine: Arc<dyn Machine>,
+    pub lease: Duration,
+    pub max_keys: usize,
+}
+
+/// A node's sequence tags. It costs the store nothing until there is one.
+pub(crate) struct Sequences {
+    node: Settings,
+    /// Where other nodes reach this one. It is set before any tag is known.
+    pub url: OnceLock<String>,
+    tags: Mutex<BTreeMap<Arc<str>, Arc<Sequence>>>,
+    membership: Membership,
+    /// The keys in memory, over all tags.
+    keys: Arc<AtomicUsize>,
+    /// Asks the arbiter for a round before its time.
+    look_again: Notify,
+    started: AtomicBool,
+}
+
+impl Sequences {
+    pub fn new(node: Settings) -> Arc<Self> {
+        Arc::new(Self {
+            node,
+            url: OnceLock::new(),
+            tags: Mutex::default(),
+            membership: Membership::default(),
+            keys: Arc::default(),
+            look_again: Notify::new(),
+            started: AtomicBool::new(false),
+        })
+    }
+
+    /// Begins to serve a tag, or gives it new rules.
+    pub fn serve(
+        self: &Arc<Self>,
+        name: &Arc<str>,
+        sections: usize,
+        rules: Rules,
+    ) -> Arc<Sequence> {
+        let new = || Sequence::new(name.clone(), sections, rules, self);
+        let sequence = self.tags().entry(name.clone()).or_insert_with(new).clone();
+        sequence.set_rules(rules);
+        if !self.started.swap(true, Relaxed) {
+            self.node.background.spawn(self.clone().keep_membership());
+            self.node.background.spawn(self.clone().arbitrate());
+        }
+        self.look_again.notify_one();
+        sequence
+    }
+
+    /// Ceases to serve a tag. Its sections keep this node as their owner until someone needs them.
+    pub fn forget(&self, name: &str) {
+        if let Some(sequence) = self.tags().remove(name) {
+            sequence.close();
+        }
+    }
+
+    pub fn keys(&self) -> usize {
+        self.keys.load(Relaxed)
+    }
+
+    pub fn all(&self) -> Vec<Arc<Sequence>> {
+        self.tags().values().cloned().collect()
+    }
+
+    fn tags(&self) -> MutexGuard<'_, BTreeMap<Arc<str>, Arc<Sequence>>> {
+        self.tags.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Makes room in the section that has the most keys, whichever tag it belongs to.
+    #[cold]
+    fn evict(&self) {
+        let tags = self.all();
+        let sections = tags.iter().flat_map(|tag| &tag.sections);
+        if let Some(largest) = sections.max_by_key(|section| section.keys()) {
+            largest.evict();
+        }
+    }
+
+    /// How often leases are renewed and watched.
+    fn period(&self) -> Duration {
+        (self.node.lease / 5).min(Duration::from_millis(500))
+    }
+}

@@ -1,0 +1,123 @@
+//! Calls from a client to a node, or from one node to another, over kept connections.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Bytes;
+use hyper::header::HeaderMap;
+use hyper::{Method, Request, Uri};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use serde::Deserialize;
+
+use crate::{ErrorKind, Result};
+
+const MAX_ANSWER_BYTES: usize = 2 << 20;
+
+/// The headers of an answer for a sequence: its owner's URL, and the version of the routes.
+pub(crate) const OWNER: &str = "idmint-owner";
+pub(crate) const ROUTES: &str = "idmint-routes";
+
+pub(crate) struct Transport(legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
+
+/// A node's success or its own refusal, or else why it gave neither.
+pub(crate) type Verdict<T> = Result<Result<T>, String>;
+
+impl Transport {
+    /// Without `needs_roots` it loads no certificates, and so trusts none.
+    pub fn new(needs_roots: bool) -> Result<Self> {
+        let bad_config = |detail: String| ErrorKind::BadConfig.with(detail);
+        // Named, because the program around us may have built rustls with a second provider.
+        #[allow(
+            deprecated,
+            reason = "sqlx uses ring too, and one provider keeps the binary small"
+        )]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = if needs_roots {
+            HttpsConnectorBuilder::new()
+                .with_provider_and_native_roots(provider)
+                .map_err(|error| {
+                    bad_config(format!("cannot load certificates for https: {error}"))
+                })?
+        } else {
+            let config = rustls::ClientConfig::builder_with_provider(provider)
+                .with_safe_default_protocol_versions()
+                .map_err(|error| bad_config(error.to_string()))?
+                .with_root_certificates(rustls::RootCertStore::empty());
+            HttpsConnectorBuilder::new().with_tls_config(config.with_no_client_auth())
+        };
+        let mut tcp = HttpConnector::new();
+        tcp.set_nodelay(true);
+        tcp.enforce_http(false);
+        let client = legacy::Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(Duration::from_secs(50))
+            .pool_max_idle_per_host(256)
+            .build(tls.https_or_http().enable_http1().wrap_connector(tcp));
+        Ok(Self(client))
+    }
+
+    /// Always POST, so that no cache on the way can give one answer twice. It has no deadline.
+    pub async fn post(
+        &self,
+        url: String,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Verdict<(HeaderMap, Bytes)> {
+        let length = body.len();
+        let mut request = Request::new(Full::new(body));
+        *request.method_mut() = Method::POST;
+        *request.uri_mut() = Uri::try_from(url).map_err(|error| error.to_string())?;
+        *request.headers_mut() = headers;
+        request
+            .headers_mut()
+            .insert(hyper::header::CONTENT_LENGTH, length.into());
+        let response = self.0.request(request).await;
+        let (head, body) = response.map_err(|error| root_cause(&error))?.into_parts();
+        let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await;
+        let body = body.map_err(|error| root_cause(&*error))?.to_bytes();
+        if head.status.is_success() {
+            return Ok(Ok((head.headers, body)));
+        }
+        #[derive(Deserialize)]
+        struct Problem {
+            code: String,
+            detail: String,
+        }
+        let Ok(Problem { code, detail }) = serde_json::from_slice(&body) else {
+            return Err(format!("it answered {}", head.status));
+        };
+        match ErrorKind::from_code(&code) {
+            Some(kind) if head.status.is_client_error() => Ok(Err(kind.with(detail))),
+            _ => Err(format!("{detail} [{code}]")),
+        }
+    }
+}
+
+/// A node's URL without a slash at its end. No error repeats it: it may hold a password.
+pub(crate) fn base(url: &str) -> Result<String, &'static str> {
+    let checked = url.trim().parse::<Uri>().ok().and_then(|uri| {
+        let scheme = uri.scheme_str().filter(|s| ["http", "https"].contains(s))?;
+        let authority = uri.authority().filter(|a| !a.as_str().contains('@'))?;
+        let path = uri.path().trim_end_matches('/');
+        (uri.query().is_none() && url.len() <= 1_000)
+            .then(|| format!("{scheme}://{authority}{path}"))
+    });
+    checked.ok_or("must look like http://HOST:PORT, with no user and no query")
+}
+
+/// The positive numbers on the lines of a text answer, if there are exactly `count`.
+pub(crate) fn numbers(body: &[u8], count: usize) -> Option<Vec<i64>> {
+    let number = |line: &str| line.parse().ok().filter(|&number| number > 0);
+    let numbers: Option<Vec<_>> = str::from_utf8(body).ok()?.lines().map(number).collect();
+    numbers.filter(|numbers| numbers.len() == count)
+}
+
+fn root_cause(mut error: &(dyn std::error::Error + 'static)) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}
