@@ -37,6 +37,8 @@ mod mint;
 mod segment;
 #[cfg(feature = "embedded")]
 mod sequence;
+#[cfg(all(test, feature = "cli"))]
+mod simulation;
 #[cfg(feature = "embedded")]
 mod snowflake;
 #[cfg(feature = "embedded")]
@@ -53,6 +55,8 @@ mod machine;
 mod run;
 #[cfg(feature = "embedded")]
 mod secret;
+#[cfg(feature = "embedded")]
+mod signal;
 mod text;
 #[cfg(feature = "client")]
 mod transport;

@@ -22,7 +22,18 @@ fn until_owns(node: &Node, sections: i64) {
 
 /// The paths of 1,000 keys that `owner` has.
 fn keys_of(owner: &Node) -> Vec<String> {
-    let table = owner.get("/routes/inbox").json();
+    let is_spread = |table: &serde_json::Value| {
+        table["owners"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|url| **url == owner.url)
+            .count()
+            == 32
+    };
+    let table = eventually("its routes are current", || {
+        Some(owner.get("/routes/inbox").json()).filter(is_spread)
+    });
     let owns =
         |key: &String| table["owners"][crc32fast::hash(key.as_bytes()) as usize % 64] == owner.url;
     let keys = (0..).map(|n| format!("user{n}")).filter(owns).take(1_000);

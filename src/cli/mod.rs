@@ -6,9 +6,11 @@ mod migrate;
 mod next;
 mod nodes;
 mod output;
+mod recover;
 mod serve;
 mod settings;
 mod tag;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -42,13 +44,18 @@ enum Command {
     Migrate,
     /// Show the time and the fields in snowflake IDs; needs no store
     Decode(decode::Decode),
+    /// Skip every counter ahead, after a backup was restored while all nodes were down
+    Recover(recover::Recover),
+    /// Load running nodes, and check their IDs for repeats and order
+    Verify(verify::Verify),
 }
 
 /// Runs the command in this process's arguments. Exits with 2 for wrong usage, and returns 1 for a
 /// failure.
 pub fn main() -> ExitCode {
     match run(Arguments::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
         Err(error) => {
             output::note(format_args!("error: {error} [{}]", error.kind().code()));
             ExitCode::FAILURE
@@ -56,7 +63,8 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(arguments: Arguments) -> Result<()> {
+/// `false` is a failure that the command's own output has explained.
+fn run(arguments: Arguments) -> Result<bool> {
     let config = arguments.settings.load()?;
     log::start(&config, matches!(arguments.command, Command::Serve(_)));
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -64,13 +72,16 @@ fn run(arguments: Arguments) -> Result<()> {
         .build();
     let runtime = runtime.map_err(|error| bad_config(format!("cannot start: {error}")))?;
     runtime.block_on(async {
-        match arguments.command {
+        let done = match arguments.command {
             Command::Serve(serve) => serve.run(config).await,
             Command::Tag(tag) => tag.run(config).await,
             Command::Nodes(nodes) => nodes.run(config).await,
             Command::Next(next) => next.run(config).await,
             Command::Migrate => migrate::run(config).await,
             Command::Decode(decode) => decode.run(&config),
-        }
+            Command::Recover(recover) => recover.run(config).await,
+            Command::Verify(verify) => return verify.run(&config).await,
+        };
+        done.map(|()| true)
     })
 }

@@ -12,13 +12,14 @@ use crate::secret::Secret;
 use crate::snowflake;
 use crate::value::{self, boolean, choice, duration, integer, string};
 
-pub(super) const KEYS: [&str; 30] = [
+pub(super) const KEYS: [&str; 31] = [
     "database_url",
     "database_url_file",
     "database_password_file",
     "expect_store",
     "store_timeout",
     "store_connections",
+    "rewind_skip",
     "listen",
     "advertise",
     "admin_token",
@@ -61,7 +62,7 @@ impl Config {
         let file = || string(v).map(PathBuf::from);
         let done = match key {
             "database_url" => {
-                string(v).map(|url| self.database_url = Some(Secret::Inline(url.into())))
+                urls(v).map(|urls| self.database_url = Some(Secret::Inline(urls.into())))
             }
             "database_url_file" => file().map(|f| self.database_url = Some(Secret::File(f))),
             "database_password_file" => {
@@ -88,7 +89,8 @@ impl Config {
             "datacenter" => integer(v, 0..=31).map(|d| self.datacenter = Some(d)),
             "horizon" | "borrow" => return self.layout_defaults.set(key, v),
             "max_clock_skew" => duration(v, instant).map(|d| self.max_clock_skew = d),
-            "lease" => duration(v, Duration::from_millis(500)).map(|d| self.lease = d),
+            "rewind_skip" => integer(v, 0..=i64::MAX).map(|n| self.rewind_skip = n.unsigned_abs()),
+            "lease" => duration(v, second).map(|d| self.lease = d),
             "max_keys" => count(1 << 40).map(|n| self.max_keys = n),
             "advertise" => string(v).map(|url| server.advertise = Some(url.into())),
             "log_format" => {
@@ -110,6 +112,18 @@ pub(super) fn check_twins<'a>(keys: impl Iterator<Item = &'a str> + Clone) -> Re
     match direct.find(|direct| keys.clone().any(|key| key == *direct)) {
         Some(key) => Err(format!("both {key} and {key}_file are set; keep one")),
         None => Ok(()),
+    }
+}
+
+/// One URL, or the URLs of one store's servers.
+fn urls(given: &Value) -> Result<String, String> {
+    match given {
+        Value::Array(urls) => Ok(urls
+            .iter()
+            .map(string)
+            .collect::<Result<Vec<_>, _>>()?
+            .join(" ")),
+        url => string(url).map(String::from),
     }
 }
 

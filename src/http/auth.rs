@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use axum::extract::FromRequestParts;
-use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use subtle::{Choice, ConstantTimeEq};
 
@@ -42,6 +42,14 @@ impl Keyring {
             self.tokens.store(Arc::new(read(self.setting, path)?));
         }
         Ok(())
+    }
+
+    /// The header with which a caller shows the first token.
+    pub fn header(&self) -> HeaderValue {
+        let bearer = format!("Bearer {}", self.tokens.load()[0].expose_secret());
+        let mut header = HeaderValue::try_from(bearer).expect("tokens are checked to be ASCII");
+        header.set_sensitive(true);
+        header
     }
 
     pub fn admits(&self, headers: &HeaderMap) -> bool {

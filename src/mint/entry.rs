@@ -1,9 +1,11 @@
 //! What the catalog holds for one tag.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Node, Role};
-use crate::segment::{Buffer, Reserver};
+use crate::segment::{Buffer, Mark, Reserver};
 use crate::sequence::{Rules, Sequence};
 use crate::snowflake::Generator;
 use crate::store::Companion;
@@ -13,9 +15,13 @@ use crate::{Error, ErrorKind};
 
 pub(super) struct Entry {
     pub name: Arc<str>,
-    /// The revision of the companion row that this entry came from.
-    pub revision: i64,
+    /// The row that this entry came from, for a store that loses it.
+    pub companion: Option<Companion>,
+    /// The highest ceiling of the tag's earlier entries, which a retirement would otherwise forget.
+    earlier_highest: i64,
     pub warm: bool,
+    /// Tells the handles that keep this entry to look again.
+    pub is_replaced: AtomicBool,
     pub serving: Serving,
     /// Passed on to the tag's later entries, even through retirement, so that its IDs keep rising.
     buffer: Option<Arc<Buffer<Reserver>>>,
@@ -85,13 +91,33 @@ impl Entry {
         if let Some(buffer) = old.and_then(|old| old.buffer.as_ref()) {
             buffer.restrict(bounds.0, bounds.1);
         }
+        old.inspect(|old| old.is_replaced.store(true, Relaxed));
         Self {
             name,
-            revision: companion.map_or(0, |companion| companion.revision),
+            is_replaced: AtomicBool::new(false),
+            companion: companion.cloned(),
+            earlier_highest: old.map_or(0, |old| old.mark().highest),
             warm: node.config.warm || definition.is_ok_and(|tag| tag.options.warm),
             serving,
             buffer,
         }
+    }
+
+    pub fn mark(&self) -> Mark {
+        let mut mark = self
+            .buffer
+            .as_ref()
+            .map(|buffer| buffer.mark())
+            .unwrap_or_default();
+        mark.highest = mark.highest.max(self.earlier_highest);
+        if let Serving::Sequence(sequence) = &self.serving {
+            mark.highest = mark.highest.max(sequence.highest.load(Relaxed));
+        }
+        mark
+    }
+
+    pub fn drop_buffered(&self) {
+        self.buffer.iter().for_each(|buffer| buffer.clear());
     }
 
     pub fn live_buffer(&self) -> Option<&Arc<Buffer<Reserver>>> {

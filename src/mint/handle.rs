@@ -1,7 +1,10 @@
 //! A handle on one tag of a [`Mint`].
 
+use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use super::entry::{Entry, Serving};
 use super::{Mint, Target};
 use crate::Result;
 use crate::background::block_on;
@@ -11,12 +14,14 @@ use crate::segment::Segment;
 ///
 /// Give each thread or task its own clone. All handles on a tag draw on the same buffer, so their
 /// IDs rise together, and a dropped handle wastes none.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Handle {
     mint: Mint,
     tag: Arc<str>,
     /// The buffer drains a segment before it replaces it, so a stale one is found empty.
     segment: Arc<Segment>,
+    /// Kept for a snowflake tag, to spare each ID the search.
+    entry: Option<Arc<Entry>>,
 }
 
 impl Handle {
@@ -25,6 +30,7 @@ impl Handle {
             mint,
             tag: tag.into(),
             segment: Arc::new(Segment::empty()),
+            entry: None,
         }
     }
 
@@ -58,6 +64,13 @@ impl Handle {
 
     #[inline]
     fn try_next(&mut self) -> Option<i64> {
+        if let Some(entry) = self
+            .entry
+            .as_ref()
+            .filter(|entry| !entry.is_replaced.load(Relaxed))
+        {
+            return entry.try_one();
+        }
         match self.segment.take_one() {
             Some((id, false)) => Some(id),
             marked_or_empty => self.through_catalog(marked_or_empty.map(|(id, _)| id)),
@@ -66,16 +79,18 @@ impl Handle {
 
     #[inline(never)]
     fn through_catalog(&mut self, marked: Option<i64>) -> Option<i64> {
-        let id = self.mint.node.catalog.peek(&self.tag, |entry| {
-            if let Some(buffer) = entry.live_buffer() {
-                self.segment = buffer.segment();
-                if marked.is_some() {
-                    buffer.refill_if_due();
-                }
+        let Some(entry) = self.mint.node.catalog.get(&self.tag) else {
+            return marked;
+        };
+        if let Some(buffer) = entry.live_buffer() {
+            self.segment = buffer.segment();
+            if marked.is_some() {
+                buffer.refill_if_due();
             }
-            marked.or_else(|| entry.try_one())
-        });
-        id.or(marked)
+        }
+        let id = marked.or_else(|| entry.try_one());
+        self.entry = matches!(entry.serving, Serving::Snowflake(_)).then_some(entry);
+        id
     }
 
     async fn wait(&self) -> Result<i64> {
@@ -85,5 +100,13 @@ impl Handle {
     #[cold]
     fn wait_blocking(&self) -> Result<i64> {
         block_on(self.wait())
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Handle")
+            .field("tag", &self.tag)
+            .finish_non_exhaustive()
     }
 }

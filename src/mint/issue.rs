@@ -143,6 +143,9 @@ impl Node {
     pub async fn issue_once(self: &Arc<Self>, name: &str, count: u64) -> Result<Issued> {
         check_count(count, self.config.max_batch)?;
         let tag = Definition::live(&self.read_tag(name).await?)?;
+        if tag.mode != Mode::Sequence {
+            self.on_background(Self::begin_pulse).await?;
+        }
         let runs = match tag.mode {
             Mode::Snowflake => {
                 self.generators

@@ -7,6 +7,7 @@ mod issue;
 mod node;
 mod operate;
 mod pulse;
+mod recovery;
 mod start;
 mod status;
 mod sync;

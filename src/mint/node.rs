@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tokio::sync::{Mutex, watch};
+use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::entry::Entry;
@@ -14,8 +14,9 @@ use crate::background::{Background, Running};
 use crate::machine::{Host, Machine};
 use crate::segment::{Pace, Reserving};
 use crate::sequence::{self, Sequences};
+use crate::signal::Signal;
 use crate::snowflake::{Clock, Generators, Leasing};
-use crate::store::{self, Health, Location, Store};
+use crate::store::{self, Health, Location, Store, Witness};
 use crate::tag::Catalog;
 use crate::{Config, ErrorKind, Result};
 
@@ -25,7 +26,7 @@ pub(crate) enum Role {
     Server(SocketAddr),
     /// Lives in another program, and leases a worker when it first needs one.
     Embedded,
-    /// Runs one command. It keeps no catalog and no heartbeat.
+    /// Runs one command. It keeps no catalog, and a heartbeat only if it takes IDs.
     Tool {
         /// Whether it may set up a store that does not exist.
         create: bool,
@@ -53,25 +54,40 @@ pub(crate) struct Node {
     pub(super) lookups: Lookups,
     /// Changes to tags race for the store's one revision, so this node's own take turns.
     pub(super) admin_turn: Mutex<()>,
-    pub(super) started: watch::Sender<bool>,
-    /// Held during each heartbeat, so that none follows the removal of the node's row.
-    pub(super) heartbeats: Mutex<i64>,
+    pub(super) started: Signal<bool>,
+    pub(super) witness: Arc<Witness>,
     pub(super) stopped: AtomicBool,
     pub(super) started_ms: i64,
 }
 
 impl Node {
     pub(super) fn new(config: Config, role: Role) -> Result<(Arc<Self>, Running)> {
-        let (location, setups) = (config.location()?, config.setups()?);
+        let location = config.location()?;
         let (background, running) = Background::start("idmint-refill")?;
         let store = store::at(&location, config.store_connections, config.store_timeout);
-        let machine: Arc<dyn Machine> = Arc::new(Host);
-        let (health, token) = (Arc::new(Health::new()), machine.token());
+        Ok((
+            Self::on(config, role, store, Arc::new(Host), background)?,
+            running,
+        ))
+    }
+
+    /// A node on the given parts, which may be simulated ones.
+    pub fn on(
+        config: Config,
+        role: Role,
+        store: Arc<dyn Store>,
+        machine: Arc<dyn Machine>,
+        background: Background,
+    ) -> Result<Arc<Self>> {
+        let (location, setups) = (config.location()?, config.setups()?);
+        let (health, token) = (Arc::<Health>::default(), machine.token());
+        let witness = Arc::new(Witness::new(store.clone(), machine.clone()));
         let started_ms = machine.wall_us() / 1_000;
         let clock = Arc::new(Clock::new(config.max_clock_skew, started_ms));
         let leasing = Arc::new(Leasing {
             store: store.clone(),
             health: health.clone(),
+            witness: witness.clone(),
             clock: clock.clone(),
             background: background.clone(),
             token: token.clone(),
@@ -84,11 +100,12 @@ impl Node {
         };
         let node = Self {
             generators: Generators::new(&setups, &leasing),
-            reserving: Reserving::new(store.clone(), health.clone(), pace),
+            reserving: Reserving::new(store.clone(), health.clone(), witness.clone(), pace),
             sequences: Sequences::new(sequence::Settings {
                 store: store.clone(),
                 health: health.clone(),
                 background: background.clone(),
+                witness: witness.clone(),
                 machine: machine.clone(),
                 lease: config.lease,
                 max_keys: config.max_keys,
@@ -107,12 +124,12 @@ impl Node {
             revision: Mutex::new(0),
             lookups: Lookups::default(),
             admin_turn: Mutex::new(()),
-            started: watch::Sender::new(false),
-            heartbeats: Mutex::new(0),
+            started: Signal::default(),
+            witness,
             stopped: AtomicBool::new(false),
             started_ms,
         };
-        Ok((Arc::new(node), running))
+        Ok(Arc::new(node))
     }
 
     /// Runs a task to its end on the thread that owns the store's connections.
@@ -124,7 +141,7 @@ impl Node {
     }
 
     pub fn is_started(&self) -> bool {
-        *self.started.borrow()
+        self.started.read(|&started| started)
     }
 
     /// Waits for `call` as a request may: until its deadline, and not once the store is down.
@@ -154,8 +171,7 @@ impl Node {
         if self.is_started() {
             return Ok(());
         }
-        let mut started = self.started.subscribe();
-        let wait = async { drop(started.wait_for(|&started| started).await) };
+        let wait = self.started.until(|started| started.then_some(()));
         self.patiently("this node's start", wait).await
     }
 }

@@ -59,6 +59,17 @@ impl Node {
         Ok((views, rows.pop().filter(|_| more).map(|row| row.name)))
     }
 
+    /// Raises every counter by `gap`, as far as its limit allows. Returns each before and after.
+    pub async fn skip_all(
+        self: &Arc<Self>,
+        gap: u64,
+        dry_run: bool,
+    ) -> Result<Vec<(String, i64, i64)>> {
+        Ok(self
+            .on_background(|node| async move { node.skip(gap, 1, dry_run).await })
+            .await?)
+    }
+
     pub async fn list_nodes(self: &Arc<Self>) -> Result<(Vec<NodeRow>, Vec<Slot>)> {
         let call = |node: Arc<Self>| async move {
             Ok((node.store.nodes().await?, node.store.held_slots().await?))

@@ -3,8 +3,10 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 use super::{Node, Role};
 use crate::config::bad_config;
@@ -14,7 +16,7 @@ use crate::tag::Intent;
 use crate::{Error, ErrorKind, Result};
 
 /// A node that has been silent this long is dropped from the listing.
-const FORGET_NODES_MS: i64 = 3_600_000;
+const FORGET_NODES_MS: i64 = 24 * 3_600_000;
 
 impl Node {
     /// One attempt, which may be repeated after a `store_unavailable`. Returns how many migrations
@@ -23,7 +25,7 @@ impl Node {
         let migrated = self.open_store().await.map_err(|e| self.cannot_start(e))?;
         self.health.report(None);
         if matches!(self.role, Role::Tool { .. }) {
-            self.started.send_replace(true);
+            self.started.set(true);
             return Ok(migrated);
         }
         if let Role::Server(address) = self.role {
@@ -41,8 +43,25 @@ impl Node {
         self.background.spawn(self.clone().pulse());
         // An outage from here on leaves the node ready, as it would a moment later.
         let _ = self.health.unless_down(self.prepare()).await;
-        self.started.send_replace(true);
+        self.started.set(true);
         Ok(migrated)
+    }
+
+    /// Gives a command the heartbeat that it needs to take IDs, and waits out a recovery.
+    pub(super) async fn begin_pulse(self: Arc<Self>) -> Result<()> {
+        let patience = self.config.lease + Duration::from_secs(20);
+        self.background.spawn(self.clone().pulse());
+        let _ = self.beat().await;
+        let trusted = self.witness.guard(async { Ok(()) });
+        let late = || {
+            self.health
+                .last_error()
+                .unwrap_or_else(|| ErrorKind::StoreUnavailable.with("the store is slow"))
+        };
+        tokio::time::timeout(patience, trusted)
+            .await
+            .map_err(|_| late())??;
+        Ok(())
     }
 
     async fn open_store(&self) -> Result<usize, StoreError> {
@@ -51,7 +70,9 @@ impl Node {
             expect_id: self.config.expect_store.as_deref(),
         };
         let migrated = self.store.open(opening).await?;
-        let info = self.read_clock().await?;
+        let began = Instant::now();
+        let info = self.store.info().await?;
+        self.observe_clock(&info, began);
         self.store_id.get_or_init(|| info.id);
         Ok(migrated)
     }
@@ -125,9 +146,7 @@ impl Node {
             for generator in self.generators.iter() {
                 generator.close().await?;
             }
-            if *self.heartbeats.lock().await > 0 {
-                self.store.remove_node(&self.token).await?;
-            }
+            self.witness.leave().await?;
             self.store.close().await;
             Ok(())
         };

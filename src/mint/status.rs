@@ -28,6 +28,9 @@ struct StoreStatus {
     last_error: Option<String>,
     /// The store's clock minus this node's.
     clock_lead_ms: i64,
+    /// How often the store has been found to have lost writes, and when it last resumed.
+    rewinds: i64,
+    last_rewind: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -79,7 +82,7 @@ impl Node {
         });
         let more_tags = tags.len().saturating_sub(max_tags);
         tags.truncate(max_tags);
-        let now_ms = self.clock.now_ms();
+        let (now_ms, (rewinds, ended_ms)) = (self.clock.now_ms(), self.witness.rewinds());
         let leases = self.generators.iter().filter_map(|generator| {
             let (held, failure) = (generator.held(), generator.failure());
             (held.is_some() || failure.is_some()).then(|| LeaseStatus {
@@ -98,6 +101,8 @@ impl Node {
                 url: self.location.to_string(),
                 up: self.store_id.get().is_some() && self.health.outage().is_none(),
                 last_error: self.health.last_error().map(|error| error.to_string()),
+                rewinds,
+                last_rewind: text::rfc3339(ended_ms).filter(|_| ended_ms > 0),
                 clock_lead_ms: self.clock.store_ms() - now_ms,
             },
             leases: leases.collect(),

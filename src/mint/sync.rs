@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 
 use super::entry::Entry;
 use super::{Node, Role};
-use crate::store::{StoreResult, TagRow};
+use crate::store::{Companion, StoreResult, TagRow};
 use crate::tag::{self, Definition};
 use crate::{ErrorKind, Result};
 
@@ -106,11 +106,6 @@ impl Node {
     /// Applies what has changed up to the store's revision, which was just read as `revision`.
     pub(super) async fn catch_up(&self, revision: i64) -> StoreResult<()> {
         let mut reached = self.revision.lock().await;
-        // Read again, because the catalog may have passed `revision` since.
-        if revision < *reached && self.store.info().await?.revision < *reached {
-            tracing::error!("the store's revision has gone back: it has lost writes");
-            return self.load(&mut reached).await;
-        }
         while revision > *reached {
             let rows = self.store.changed_tags(*reached, PAGE).await?;
             self.apply(&rows);
@@ -156,8 +151,12 @@ impl Node {
         let serves = matches!(self.role, Role::Server(_));
         let changed = rows.iter().filter_map(|row| {
             let (old, companion) = (self.catalog.get(&row.name), row.companion.as_ref());
-            let revision = companion.map_or(0, |companion| companion.revision);
-            if old.as_ref().is_some_and(|old| old.revision == revision) {
+            let revision = |companion: Option<&Companion>| companion.map_or(0, |c| c.revision);
+            // An older revision comes from a store that has lost writes, and will get ours back.
+            if old
+                .as_ref()
+                .is_some_and(|old| revision(old.companion.as_ref()) >= revision(companion))
+            {
                 return None;
             }
             let entry = Entry::new(self, &row.name, companion, old.as_deref());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::stock::{Grant, Level, Order, Reply, Stock, Want};
+use super::stock::{Grant, Level, Mark, Order, Reply, Stock, Want};
 use super::taking::Segment;
 use crate::background::Background;
 use crate::run::Run;
@@ -170,6 +170,14 @@ impl<S: Source> Buffer<S> {
     /// Waits until the buffer holds something, and takes nothing.
     pub async fn warm(self: &Arc<Self>) -> Result<()> {
         self.take(Want::UpTo(0)).await.map(drop)
+    }
+
+    pub fn clear(&self) {
+        self.stock.clear();
+    }
+
+    pub fn mark(&self) -> Mark {
+        self.stock.mark()
     }
 
     pub fn level(&self) -> Option<Level> {

@@ -17,7 +17,7 @@ mod tests;
 pub(crate) use buffer::{Buffer, Failure, Pace, Source};
 #[cfg(feature = "embedded")]
 pub(crate) use reserve::{Reserver, Reserving};
-pub(crate) use stock::{Grant, Level, Order, Want};
+pub(crate) use stock::{Grant, Level, Mark, Order, Want};
 pub(crate) use taking::Segment;
 
 /// The primitives under `stock` and `taking`. The loom test builds both on its own instead.

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::{Failure, Grant, Order, Pace, Source};
 use crate::background::backoff;
 use crate::run::Run;
-use crate::store::{Contest, Health, Store, StoreResult};
+use crate::store::{Contest, Health, Store, StoreError, StoreResult, Witness};
 use crate::tag::{self, Counter};
 use crate::text::quoted;
 use crate::{Error, ErrorKind, Result};
@@ -18,16 +18,23 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) struct Reserving {
     store: Arc<dyn Store>,
     health: Arc<Health>,
+    witness: Arc<Witness>,
     pace: Pace,
     /// Retries pass here, so that tags whose rows are locked cannot take every connection.
     retries: Semaphore,
 }
 
 impl Reserving {
-    pub fn new(store: Arc<dyn Store>, health: Arc<Health>, pace: Pace) -> Arc<Self> {
+    pub fn new(
+        store: Arc<dyn Store>,
+        health: Arc<Health>,
+        witness: Arc<Witness>,
+        pace: Pace,
+    ) -> Arc<Self> {
         Arc::new(Self {
             store,
             health,
+            witness,
             pace,
             retries: Semaphore::new(2),
         })
@@ -39,7 +46,11 @@ impl Reserving {
             true => Ok(count),
             false => Err(exhausted(name, counter, left)),
         };
-        Ok(self.reserve(name, 0, whole, |error| error).await??.run)
+        Ok(self
+            .witness
+            .guard(self.reserve(name, 0, whole, |error| error))
+            .await??
+            .run)
     }
 
     /// The outer error leaves open whether the range was reserved, so the range is never used.
@@ -53,8 +64,13 @@ impl Reserving {
         let (began, mut contest) = (Instant::now(), Contest::default());
         loop {
             let row = self.store.read_tag(name).await?.row;
+            if row.counter() <= above {
+                const CAUSE: &str = "a counter is below an ID that it had given out";
+                self.witness.suspect(CAUSE);
+                return Err(StoreError::Unavailable(CAUSE.into()));
+            }
             let planned = Counter::of(&row).map_err(refused).and_then(|counter| {
-                let start = row.counter().max(above.saturating_add(1));
+                let start = row.counter();
                 let left = u64::try_from(counter.limit - start + 1).unwrap_or(0);
                 let run = Run::new(start, size(&counter, left)?);
                 let step = counter.step;
@@ -114,7 +130,13 @@ impl Source for Reserver {
                 _ => Some(shared.retries.acquire().await),
             };
             // Boxed, so that the tasks that wait out an outage stay small.
-            Box::pin(shared.reserve(name, order.above, size, Failure::Refused)).await
+            Box::pin(shared.witness.guard(shared.reserve(
+                name,
+                order.above,
+                size,
+                Failure::Refused,
+            )))
+            .await
         };
         match shared.health.unless_down(attempt).await {
             Ok(Ok(answer)) => answer,

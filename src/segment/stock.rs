@@ -76,6 +76,14 @@ pub(crate) struct Grant {
     pub step: u64,
 }
 
+/// What a node has been given of a tag: the highest ID, and the size and step of its last range.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Mark {
+    pub highest: i64,
+    pub size: u64,
+    pub step: Option<u64>,
+}
+
 /// A buffer's content, for operators.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Level {
@@ -111,8 +119,7 @@ struct State<W> {
     limit: i64,
     /// Counts the changes to `floor` and `limit`.
     generation: u64,
-    highest: i64,
-    step: u64,
+    mark: Mark,
     /// IDs asked for, apart from those taken from `current`.
     asked: u64,
     meter: Option<Meter>,
@@ -131,8 +138,7 @@ impl<W: Reply> Stock<W> {
                 floor: 1,
                 limit: i64::MAX,
                 generation: 0,
-                highest: 0,
-                step: 1,
+                mark: Mark::default(),
                 asked: 0,
                 meter: None,
             }),
@@ -191,15 +197,14 @@ impl<W: Reply> Stock<W> {
             let waiting = waiting.fold(0, u64::saturating_add);
             let meter = state.meter.get_or_insert_with(|| Meter::new(now));
             let demand = meter.sample(now, asked, waiting, window);
-            if !state.waiters.is_empty()
-                || held.saturating_add(state.step) <= demand.cap(state.step)
-            {
+            let step = state.mark.step.unwrap_or(1);
+            if !state.waiters.is_empty() || held.saturating_add(step) <= demand.cap(step) {
                 return Some(Order {
                     demand,
                     held,
                     largest_wait: state.waiters.iter().map(|w| w.0.least()).max().unwrap_or(0),
                     generation: state.generation,
-                    above: state.highest,
+                    above: state.mark.highest,
                 });
             }
             // Demand has fallen, and even one step more would be too much to lose.
@@ -220,8 +225,11 @@ impl<W: Reply> Stock<W> {
             let stale = order.generation != state.generation;
             let limit = if stale { state.limit } else { i64::MAX };
             let run = grant.run.within(state.floor, limit);
-            state.highest = state.highest.max(grant.run.last().unwrap_or(0));
-            state.step = grant.step;
+            state.mark = Mark {
+                highest: state.mark.highest.max(grant.run.last().unwrap_or(0)),
+                size: grant.run.count,
+                step: Some(grant.step),
+            };
             state.refusal = None;
             state.refill_below = (run.count - run.count / 10).max(1);
             state.push(run);
@@ -297,6 +305,15 @@ impl<W: Reply> Stock<W> {
                 state.refill_below = state.queued();
             }
         });
+    }
+
+    /// Wastes all that is held.
+    pub fn clear(&self) {
+        self.edit(&mut self.lock(), |state| state.queue.clear());
+    }
+
+    pub fn mark(&self) -> Mark {
+        self.lock().mark
     }
 
     /// `None` for a buffer that has never been used.

@@ -178,8 +178,8 @@ impl Sequence {
                     .saturating_add(rules.step)
                     .min(rules.limit)
                     .max(seen.ceiling);
-                let won = store
-                    .hand_section(&self.name, &seen, &lease.token, ceiling)
+                let won = node
+                    .vouched(store.hand_section(&self.name, &seen, &lease.token, ceiling))
                     .await;
                 if won == Ok(true) {
                     let claim = Claim {

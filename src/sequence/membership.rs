@@ -8,7 +8,7 @@ use arc_swap::ArcSwapOption;
 use tokio::sync::Mutex;
 
 use super::Sequences;
-use crate::store::{Member, StoreResult};
+use crate::store::{Member, StoreError, StoreResult};
 
 /// The right to issue from the sections that `token` owns.
 #[derive(Debug)]
@@ -37,6 +37,7 @@ pub(super) struct Membership {
 impl Sequences {
     pub(super) async fn keep_membership(self: Arc<Self>) {
         while !self.membership.leaving.load(SeqCst) {
+            self.node.health.until_up().await;
             if let Err(error) = self.beat().await {
                 tracing::debug!(%error, "cannot renew the lease on sections");
             }
@@ -52,7 +53,9 @@ impl Sequences {
         {
             let sent_ms = node.machine.uptime_ms();
             *heartbeat += 1;
-            let renewed = node.store.renew_member(token, *heartbeat).await;
+            let renewed = self
+                .vouched(node.store.renew_member(token, *heartbeat))
+                .await;
             // A lease that has run out is never taken up again, whatever the store says of it.
             let holds = lease.holds_at(node.machine.uptime_ms());
             match renewed {
@@ -73,16 +76,35 @@ impl Sequences {
             lease_ms,
             heartbeat: 0,
         };
-        let until_ms = AtomicI64::new(node.machine.uptime_ms() + lease_ms);
+
         *row = Some((member.token.clone(), 0));
-        if !self.membership.leaving.load(SeqCst) && node.store.insert_member(&member).await? {
-            let token = member.token;
+        let join = async {
+            let sent_ms = node.machine.uptime_ms();
+            let joined =
+                !self.membership.leaving.load(SeqCst) && node.store.insert_member(&member).await?;
+            Ok(joined.then_some(sent_ms))
+        };
+        if let Some(sent_ms) = self.vouched(join).await? {
+            let (token, until_ms) = (member.token, AtomicI64::new(sent_ms + lease_ms));
             self.membership
                 .lease
                 .store(Some(Arc::new(Lease { token, until_ms })));
             self.look_again.notify_one();
         }
         Ok(())
+    }
+
+    /// Runs a write that gives this node something. It fails unless the store is known to be sound.
+    pub(super) async fn vouched<T>(
+        &self,
+        write: impl Future<Output = StoreResult<T>>,
+    ) -> StoreResult<T> {
+        let outcome = self
+            .node
+            .health
+            .unless_down(self.node.witness.guard(write))
+            .await;
+        outcome.unwrap_or_else(|outage| Err(StoreError::Unavailable(outage.to_string())))
     }
 
     /// Ceases to issue from every section. The next heartbeat joins under a new token.

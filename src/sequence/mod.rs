@@ -25,12 +25,13 @@ pub(crate) use tag::{Outcome, Peer, Sequence};
 
 use crate::background::Background;
 use crate::machine::Machine;
-use crate::store::{Health, Store};
+use crate::store::{Health, Store, Witness};
 
 /// What a node brings to its sequences.
 pub(crate) struct Settings {
     pub store: Arc<dyn Store>,
     pub health: Arc<Health>,
+    pub witness: Arc<Witness>,
     pub background: Background,
     pub machine: Arc<dyn Machine>,
     pub lease: Duration,

@@ -1,9 +1,9 @@
 //! One sequence tag: the callers' side of its sections.
 
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{DefaultHasher, Hasher};
 use std::pin::pin;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -58,8 +58,10 @@ pub(crate) struct Sequence {
     pub(super) unsettled: AtomicBool,
     pub routes: ArcSwap<Routes>,
     rules: ArcSwap<Rules>,
-    /// Keyed, so that nobody can choose keys that share a counter.
-    hasher: RandomState,
+    /// The highest ceiling that this node has been given, in any section.
+    pub highest: AtomicI64,
+    /// Fed with a secret, so that nobody can choose keys that share a counter.
+    hasher: DefaultHasher,
     /// Wakes the waiting callers after any change to the routes, the owners or the ceilings.
     changed: Notify,
     closed: AtomicBool,
@@ -72,6 +74,8 @@ impl Sequence {
         rules: Rules,
         node: &Arc<Sequences>,
     ) -> Arc<Self> {
+        let mut hasher = DefaultHasher::new();
+        hasher.write(node.node.machine.token().as_bytes());
         Arc::new(Self {
             name,
             sections: (0..sections)
@@ -81,7 +85,8 @@ impl Sequence {
             unsettled: AtomicBool::new(true),
             routes: ArcSwap::default(),
             rules: ArcSwap::from_pointee(rules),
-            hasher: RandomState::new(),
+            highest: AtomicI64::new(0),
+            hasher,
             changed: Notify::new(),
             closed: AtomicBool::new(false),
         })
@@ -182,10 +187,9 @@ impl Sequence {
 
     #[inline]
     fn attempt(self: &Arc<Self>, node: &Sequences, key: &str, count: i64) -> (Taken, usize) {
-        let (index, key) = (
-            key::section_of(key, self.sections.len()),
-            self.hasher.hash_one(key),
-        );
+        let mut hasher = self.hasher.clone();
+        hasher.write(key.as_bytes());
+        let (index, key) = (key::section_of(key, self.sections.len()), hasher.finish());
         let uptime_ms = || node.node.machine.uptime_ms();
         let (taken, raise) = self.sections[index].take(key, count, &self.rules.load(), uptime_ms);
         if let Some(claim) = raise {
@@ -207,13 +211,16 @@ impl Sequence {
             section.next_ceiling(term, &self.rules(), node.machine.uptime_ms())
         {
             let (tag, at) = (&*self.name, index as i64);
-            match node
-                .store
-                .raise_section(tag, at, &lease.token, term, ceiling)
+            match sequences
+                .vouched(
+                    node.store
+                        .raise_section(tag, at, &lease.token, term, ceiling),
+                )
                 .await
             {
                 Ok(true) => {
                     tracing::info!(tag, section = at, ceiling, "raised a ceiling");
+                    self.highest.fetch_max(ceiling, Relaxed);
                     section.raised(term, ceiling, node.machine.uptime_ms());
                 }
                 Ok(false) => section.disown(|claim| claim.term == term),
@@ -262,6 +269,7 @@ impl Sequence {
     }
 
     pub(super) fn own(&self, index: usize, claim: Claim, base: i64, ceiling: i64) {
+        self.highest.fetch_max(ceiling, Relaxed);
         self.sections[index].own(claim, base, ceiling, &self.rules());
         // Checked after, so that a claim that was on its way cannot outlive `close`.
         self.sections[index].disown(|_| self.closed.load(Relaxed));

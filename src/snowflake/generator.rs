@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
-use tokio::sync::{Mutex, Notify, watch};
+use tokio::sync::{Mutex, Notify};
 use tokio::time::Instant;
 
 use super::clock::Clock;
@@ -15,13 +15,15 @@ use super::lease::{Denied, Lease};
 use super::spec::Setup;
 use crate::background::Background;
 use crate::run::Run;
-use crate::store::{Health, Store};
+use crate::signal::Signal;
+use crate::store::{Health, Store, Witness};
 use crate::{Error, ErrorKind, Result, text};
 
 /// What the generators of one node share.
 pub(crate) struct Leasing {
     pub store: Arc<dyn Store>,
     pub health: Arc<Health>,
+    pub witness: Arc<Witness>,
     pub clock: Arc<Clock>,
     pub background: Background,
     /// The node's token, which holds its slots.
@@ -37,7 +39,7 @@ pub(crate) struct Generator {
     /// Held during each write to the slot.
     pub(super) keeper: Mutex<Keeper>,
     /// Why the keeper's last attempt failed, if it did.
-    pub(super) failure: watch::Sender<Option<Error>>,
+    pub(super) failure: Signal<Option<Error>>,
     pub(super) renew_now: Notify,
     started: AtomicBool,
     borrow_ticks: u64,
@@ -53,7 +55,7 @@ impl Generator {
             node,
             lease: ArcSwapOption::empty(),
             keeper: Mutex::default(),
-            failure: watch::Sender::new(None),
+            failure: Signal::default(),
             renew_now: Notify::new(),
             started: AtomicBool::new(false),
             warned_ms: AtomicI64::new(0),
@@ -69,10 +71,10 @@ impl Generator {
 
     /// Starts the generator, and waits for its first attempt at a lease.
     pub async fn settle(self: &Arc<Self>) {
-        let mut attempts = self.failure.subscribe();
         self.start();
-        let settled = attempts.wait_for(|failure| failure.is_some() || self.lease.load().is_some());
-        let _ = settled.await;
+        let settled =
+            |failure: &Option<_>| (failure.is_some() || self.lease.load().is_some()).then_some(());
+        self.failure.until(settled).await;
     }
 
     /// One ID, if that needs no wait.
@@ -88,9 +90,9 @@ impl Generator {
     pub async fn take(self: &Arc<Self>, count: u64) -> Result<Vec<Run>> {
         let (layout, node) = (&self.setup.layout, &self.node);
         let deadline = Instant::now() + node.timeout;
-        let mut attempts = self.failure.subscribe();
+
         loop {
-            let failure = attempts.borrow_and_update().clone();
+            let (attempted, failure) = (self.failure.changed(), self.failure());
             let now = self.tick()?;
             let patience = deadline.saturating_duration_since(Instant::now());
             let last_ms = node.clock.now_ms() + patience.as_millis() as i64;
@@ -113,7 +115,7 @@ impl Generator {
             }
             self.start();
             self.renew_now.notify_one();
-            let attempt = node.health.unless_down(attempts.changed());
+            let attempt = node.health.unless_down(attempted);
             if node.background.before(deadline, attempt).await.is_none() {
                 let (name, timeout) = (&layout.name, node.timeout);
                 let detail = format!("the store gave no lease for {name} within {timeout:?}");
@@ -161,7 +163,7 @@ impl Generator {
     }
 
     pub fn failure(&self) -> Option<Error> {
-        self.failure.borrow().clone()
+        self.failure.read(Clone::clone)
     }
 
     /// Warns once a day, in the layout's last year.

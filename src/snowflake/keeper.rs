@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::generator::Generator;
 use super::lease::Lease;
-use crate::store::Slot;
+use crate::store::{Slot, StoreResult};
 use crate::{ErrorKind, Result, text};
 
 const SLOTS_PER_READ: u32 = 1_024;
@@ -30,7 +30,8 @@ impl Generator {
         loop {
             let failure = health.unless_down(self.attempt()).await.flatten().err();
             let pause = failure.as_ref().map_or(period, |_| RETRY.min(period));
-            let earlier = self.failure.send_replace(failure.clone());
+            let earlier = self.failure();
+            self.failure.set(failure.clone());
             if let Some(error) = failure
                 && earlier.is_none_or(|earlier| earlier.kind() != error.kind())
             {
@@ -42,7 +43,7 @@ impl Generator {
             if health.outage().is_some() {
                 health.until_up().await;
                 // Callers may wait for the next attempt again.
-                self.failure.send_replace(None);
+                self.failure.set(None);
             }
         }
     }
@@ -57,7 +58,7 @@ impl Generator {
         let layout = &self.setup.layout;
         if let Some(lease) = self.lease.load_full() {
             let slot = self.slot(lease.worker, self.until_ms());
-            if self.node.store.extend_slot(&slot).await? {
+            if self.extend(&slot).await? {
                 lease.extend(layout, slot.reserved_until_ms);
                 return Ok(());
             }
@@ -107,8 +108,20 @@ impl Generator {
         // Slots that were freed cleanly by a node whose clock, or borrowing, was ahead of ours.
         let mut slightly_ahead = Vec::new();
         let lead_ms = clock.max_skew_ms() + setup.layout.tick_ms + setup.borrow.as_millis() as i64;
-        let (mut pool, mut soonest_ms) = (setup.pool.clone(), i64::MAX);
-        while !pool.is_empty() {
+        // Time cannot be skipped, so after a rewind the top slots may be those of silent nodes.
+        let is_shaky =
+            clock.store_ms() - self.node.witness.rewinds().1 < setup.horizon.as_millis() as i64;
+        let top = if is_shaky {
+            fastrand::i64(setup.pool.clone()) + 1
+        } else {
+            setup.pool.end
+        };
+        let (mut pools, mut soonest_ms) =
+            (vec![top..setup.pool.end, setup.pool.start..top], i64::MAX);
+        while let Some(pool) = pools.pop() {
+            if pool.is_empty() {
+                continue;
+            }
             let used = store
                 .slots(&setup.layout.name, pool.clone(), SLOTS_PER_READ)
                 .await?;
@@ -126,7 +139,7 @@ impl Generator {
                     slightly_ahead.extend(seen.filter(|slot| slot.holder.is_empty()).cloned());
                 }
             }
-            pool.end = page.start;
+            pools.push(pool.start..page.start);
         }
         for seen in &slightly_ahead {
             if let Some(lease) = self.try_claim(seen.worker, Some(seen), keeper).await? {
@@ -150,7 +163,11 @@ impl Generator {
     ) -> Result<Option<Lease>> {
         let slot = self.slot(worker, self.until_ms());
         keeper.unanswered = Some((worker, seen.map_or(0, |seen| seen.reserved_until_ms)));
-        let won = self.node.store.claim_slot(seen, &slot).await?;
+        let won = self
+            .node
+            .witness
+            .guard(self.node.store.claim_slot(seen, &slot))
+            .await?;
         Ok(self.answered(keeper, won, &slot))
     }
 
@@ -161,7 +178,7 @@ impl Generator {
             return Ok(None);
         };
         let slot = self.slot(worker, self.until_ms());
-        let won = self.node.store.extend_slot(&slot).await?;
+        let won = self.extend(&slot).await?;
         Ok(self.answered(keeper, won, &slot))
     }
 
@@ -170,6 +187,38 @@ impl Generator {
         let lease = Lease::new(&self.setup.layout, worker, inherited_ms, keeper.first_tick);
         lease.extend(&self.setup.layout, slot.reserved_until_ms);
         Some(lease)
+    }
+
+    async fn extend(&self, slot: &Slot) -> StoreResult<bool> {
+        self.node
+            .witness
+            .guard(self.node.store.extend_slot(slot))
+            .await
+    }
+
+    /// Writes the lease back to a store that may have lost it, unless that has a later one.
+    pub async fn reclaim(&self) -> StoreResult<()> {
+        let (store, layout) = (&self.node.store, &self.setup.layout);
+        while let Some((worker, until_ms)) = self.held() {
+            store
+                .insert_layout(&layout.name, &layout.to_string())
+                .await?;
+            let seen = store
+                .slots(&layout.name, worker..worker + 1, 1)
+                .await?
+                .pop();
+            let is_covered = seen
+                .as_ref()
+                .is_some_and(|seen| seen.reserved_until_ms >= until_ms);
+            if is_covered
+                || store
+                    .claim_slot(seen.as_ref(), &self.slot(worker, until_ms))
+                    .await?
+            {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// First ceases to issue, then frees the slot, so that a successor need not wait.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::driver::Row;
-use super::{Companion, Leaf, NodeRow, Slot, StoreResult, TagRow};
+use super::{Companion, Leaf, NodeRow, Slot, StoreInfo, StoreResult, TagRow};
 
 pub(super) const COMPANION: &str = "idmint_tag.name, idmint_tag.mode, idmint_tag.retired, \
     idmint_tag.options, idmint_tag.description, idmint_tag.high, idmint_tag.floor, \
@@ -12,6 +12,15 @@ pub(super) const LEAF: &str =
     "leaf_alloc.biz_tag, leaf_alloc.max_id, leaf_alloc.step, leaf_alloc.description";
 pub(super) const NODE: &str = "token, host, port, version, heartbeat, started_ms, seen_ms";
 pub(super) const SLOT: &str = "layout, worker, holder, reserved_until";
+
+/// Decodes the store's id, format and revision, followed by its clock.
+pub(super) fn info(row: &Row) -> StoreResult<StoreInfo> {
+    Ok(StoreInfo {
+        id: row.text(0),
+        revision: row.int(2)?,
+        now_ms: row.int(3).ok(),
+    })
+}
 
 pub(super) fn node(row: &Row) -> StoreResult<NodeRow> {
     Ok(NodeRow {

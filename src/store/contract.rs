@@ -176,7 +176,7 @@ contract! {
         for meanwhile in [
             "UPDATE leaf_alloc SET max_id = max_id + 10",
             "UPDATE idmint_tag SET high = high + 10",
-            "UPDATE idmint_tag SET revision = revision + 1",
+            "UPDATE idmint_tag SET revision = revision + 1 WHERE name <> ''",
             "DELETE FROM leaf_alloc",
         ] {
             let seen = order(&*store).await.row;

@@ -102,6 +102,7 @@ pub(super) enum Condition {
     /// Equal character for character, whatever the column's collation.
     Exact,
     AtMost,
+    AtLeast,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -155,6 +156,12 @@ pub(super) trait Driver: Send + Sync {
     /// An expression for `leaf_alloc.biz_tag` that compares and sorts as UTF-8 bytes.
     const LEAF_NAME_BYTES: &'static str;
 
+    /// An expression that is 0 unless the server is read-only.
+    const READ_ONLY: &'static str;
+
+    /// An expression for the identity of the server, or of its cluster. It is right once connected.
+    fn server(&self) -> &'static str;
+    fn breaks(&self) -> u64;
     async fn query(&self, by: Priority, sql: &str, values: &[Value<'_>]) -> DriverResult<Vec<Row>>;
     async fn execute(&self, by: Priority, sql: &str, values: &[Value<'_>]) -> DriverResult<()>;
     /// Writes all of the rows if each meets its conditions, and otherwise none.

@@ -1,12 +1,11 @@
 //! Whether the store is known to be down, so that nobody waits for it in vain.
 
-use tokio::sync::watch;
-
 use crate::Error;
+use crate::signal::Signal;
 
 /// Set by the node's heartbeat alone: one stuck tag says nothing about the store.
-#[derive(Debug)]
-pub(crate) struct Health(watch::Sender<State>);
+#[derive(Debug, Default)]
+pub(crate) struct Health(Signal<State>);
 
 #[derive(Debug, Clone, Default)]
 struct State {
@@ -22,13 +21,9 @@ impl State {
 }
 
 impl Health {
-    pub fn new() -> Self {
-        Self(watch::Sender::default())
-    }
-
     /// Records the outcome of a heartbeat, and returns whether it ended or began an outage.
     pub fn report(&self, failure: Option<Error>) -> bool {
-        self.0.send_if_modified(|state| {
+        self.0.update(|state| {
             let was_down = std::mem::replace(&mut state.down, failure.is_some());
             state.last_error = failure.or(state.last_error.take());
             was_down != state.down
@@ -36,31 +31,22 @@ impl Health {
     }
 
     pub fn outage(&self) -> Option<Error> {
-        self.0.borrow().outage()
+        self.0.read(State::outage)
     }
 
     pub fn last_error(&self) -> Option<Error> {
-        self.0.borrow().last_error.clone()
+        self.0.read(|state| state.last_error.clone())
     }
 
     pub async fn until_up(&self) {
-        let _ = self.0.subscribe().wait_for(|state| !state.down).await;
+        self.0.until(|state| (!state.down).then_some(())).await;
     }
 
     /// Runs `call`, but drops it as soon as the store is known to be down.
     pub async fn unless_down<T>(&self, call: impl Future<Output = T>) -> Result<T, Error> {
-        let mut changes = self.0.subscribe();
-        let down = async {
-            loop {
-                if let Some(error) = changes.borrow_and_update().outage() {
-                    return error;
-                }
-                let _ = changes.changed().await;
-            }
-        };
         tokio::select! {
             biased;
-            error = down => Err(error),
+            error = self.0.until(State::outage) => Err(error),
             output = call => Ok(output),
         }
     }

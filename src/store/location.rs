@@ -47,14 +47,21 @@ impl Location {
                     password: password.cloned(),
                     shown: String::new(),
                 };
-                let options = server.options()?;
-                server.shown = format!(
-                    "mysql://{}@{}:{}/{}",
-                    options.get_username(),
-                    options.get_host(),
-                    options.get_port(),
-                    options.get_database().unwrap_or_default(),
-                );
+                let show = |options: &MySqlConnectOptions| {
+                    format!(
+                        "mysql://{}@{}:{}/{}",
+                        options.get_username(),
+                        options.get_host(),
+                        options.get_port(),
+                        options.get_database().unwrap_or_default()
+                    )
+                };
+                server.shown = server
+                    .options()?
+                    .iter()
+                    .map(show)
+                    .collect::<Vec<_>>()
+                    .join(" ");
                 Ok(Self::MySql(Box::new(server)))
             }
             _ => Err(
@@ -74,8 +81,9 @@ impl Location {
         };
         let options = server
             .options()
-            .ok()
-            .filter(|options| options.get_socket().is_none())?;
+            .ok()?
+            .into_iter()
+            .find(|options| options.get_socket().is_none())?;
         let host = options.get_host().trim_matches(['[', ']']);
         let store = tokio::net::lookup_host((host, options.get_port()))
             .await
@@ -108,6 +116,9 @@ fn sqlite_path(path: &str) -> Result<PathBuf, String> {
     if path.contains(":memory:") {
         return Err("an in-memory store would repeat its IDs after a restart; name a file".into());
     }
+    if path.contains("://") {
+        return Err("only the servers of one MySQL store can be listed together".into());
+    }
     if path.contains('?') {
         return Err("a SQLite URL takes no parameters: write sqlite://PATH".into());
     }
@@ -117,9 +128,36 @@ fn sqlite_path(path: &str) -> Result<PathBuf, String> {
 
 impl Server {
     /// Reads the secrets again, so that a new connection uses a rotated password.
-    pub(super) fn options(&self) -> Result<MySqlConnectOptions, String> {
+    pub(super) fn options(&self) -> Result<Vec<MySqlConnectOptions>, String> {
+        let text = self.url.read()?;
+        let text = text.expose_secret();
+        // A new URL begins at a scheme that follows a space or a comma. A password may have both.
+        let lower = text.to_ascii_lowercase();
+        let schemes = ["mysql://", "mariadb://"]
+            .into_iter()
+            .flat_map(|scheme| lower.match_indices(scheme));
+        let separator = |c: char| c == ',' || c.is_whitespace();
+        let mut starts: Vec<_> = schemes
+            .map(|(at, _)| at)
+            .filter(|&at| at == 0 || text[..at].ends_with(separator))
+            .collect();
+        starts.sort_unstable();
+        starts.push(text.len());
+        match starts
+            .windows(2)
+            .map(|at| self.one(text[at[0]..at[1]].trim_matches(separator)))
+            .collect()
+        {
+            Ok(all) if Vec::is_empty(&all) => {
+                Err("the database URL no longer begins with mysql://".into())
+            }
+            all => all,
+        }
+    }
+
+    fn one(&self, url: &str) -> Result<MySqlConnectOptions, String> {
         const ENCODE: &str = "in a password, write / ? # as %2F %3F %23";
-        let url = Url::parse(self.url.read()?.expose_secret().trim())
+        let url = Url::parse(url)
             .map_err(|error| format!("the database URL is not valid ({error}); {ENCODE}"))?;
         // An unescaped password can spill into any of these and still parse.
         let stray_at = url.path().contains('@') || url.query().is_some_and(|q| q.contains('@'));
@@ -181,6 +219,17 @@ mod tests {
         let location = parse(" MariaDB://app:hunter2@db/ids?ssl-mode=REQUIRED\n").unwrap();
         assert_eq!(location.to_string(), "mysql://app@db:3306/ids");
         assert!(!format!("{location:?}").contains("hunter2"));
+    }
+
+    #[test]
+    fn a_store_may_have_several_servers() {
+        let location =
+            parse("mysql://app:a,b@one/ids, mariadb://app@two:1/ids\nmysql://app@three/ids")
+                .unwrap();
+        assert_eq!(
+            location.to_string(),
+            "mysql://app@one:3306/ids mysql://app@two:1/ids mysql://app@three:3306/ids"
+        );
     }
 
     #[test]

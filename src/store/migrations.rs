@@ -12,7 +12,7 @@ pub(super) struct Migration {
     pub sqlite: &'static str,
 }
 
-const ALL: [Migration; 2] = [
+const ALL: [Migration; 3] = [
     Migration {
         version: 1,
         mysql: include_str!("../../migrations/mysql/0001_first.sql"),
@@ -22,6 +22,11 @@ const ALL: [Migration; 2] = [
         version: 2,
         mysql: include_str!("../../migrations/mysql/0002_sequences.sql"),
         sqlite: include_str!("../../migrations/sqlite/0002_sequences.sql"),
+    },
+    Migration {
+        version: 3,
+        mysql: include_str!("../../migrations/mysql/0003_recovery.sql"),
+        sqlite: include_str!("../../migrations/sqlite/0003_recovery.sql"),
     },
 ];
 

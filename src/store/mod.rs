@@ -5,10 +5,12 @@
 //! still have happened: its caller must throw away what it tried to reserve.
 
 mod columns;
+mod connector;
 #[cfg(test)]
 mod contract;
 mod driver;
 mod health;
+mod history;
 mod location;
 mod migrations;
 mod mysql;
@@ -17,6 +19,7 @@ mod rows;
 mod sections;
 mod sql;
 mod sqlite;
+mod witness;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -27,8 +30,10 @@ use async_trait::async_trait;
 pub(crate) use health::Health;
 pub(crate) use location::Location;
 pub(crate) use rows::{
-    Companion, Leaf, Member, NodeRow, SectionRow, Slot, StoreInfo, TagChange, TagRead, TagRow,
+    Companion, History, Leaf, Member, NodeRow, SectionRow, Slot, Step, StoreInfo, TagChange,
+    TagRead, TagRow,
 };
+pub(crate) use witness::Witness;
 
 use crate::background::backoff;
 use crate::{Error, ErrorKind};
@@ -64,7 +69,7 @@ pub(crate) struct Opening<'a> {
 
 /// Writes return whether they happened; `false` means that what the caller had read is stale.
 #[async_trait]
-pub(crate) trait Store: SectionStore {
+pub(crate) trait Store: SectionStore + HistoryStore {
     /// Migrates if needed and returns how many migrations were missing. From then on, every write
     /// is fenced by this store's id and by its oldest allowed format.
     async fn open(&self, opening: Opening<'_>) -> StoreResult<usize>;
@@ -157,6 +162,23 @@ pub(crate) trait SectionStore: Send + Sync {
         term: i64,
         ceiling: i64,
     ) -> StoreResult<bool>;
+}
+
+/// The part of a store that notices lost writes, and repairs them.
+#[async_trait]
+pub(crate) trait HistoryStore: Send + Sync {
+    /// Fails as [`Store::info`] does, and on a server that is read-only.
+    async fn history(&self) -> StoreResult<History>;
+    /// Counts the connections that have broken. The next may lead to another server.
+    fn breaks(&self) -> u64;
+    /// Writes the node's heartbeat, if the stored one is `at_least` this.
+    async fn renew_node(&self, node: &NodeRow, at_least: i64) -> StoreResult<bool>;
+    /// Takes a step, if the epoch is still as `seen`.
+    async fn record(&self, seen: &History, step: Step) -> StoreResult<bool>;
+    /// Writes a companion with its own revision, unless the stored one is newer.
+    async fn restore_tag(&self, name: &str, companion: &Companion) -> StoreResult<()>;
+    /// Raises the tag's counters, and its sections' ceilings, so that nothing below `to` is given out.
+    async fn raise_counter(&self, row: &TagRow, to: i64) -> StoreResult<()>;
 }
 
 /// A store at `location`. Nothing connects before its first call.

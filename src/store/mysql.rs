@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use sqlx::mysql::{MySqlConnection, MySqlDatabaseError};
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, Row as _};
+use sqlx::{AssertSqlSafe, Connection, Executor, Row as _};
 
+use super::connector::{Connector, READ_ONLY};
 use super::driver::{
     Assignment, Condition, Driver, DriverError, DriverResult, Priority, Row, RowUpdate, Value,
 };
@@ -18,40 +19,26 @@ use super::pool::Pool;
 use super::{StoreError, migrations};
 use crate::text;
 
-/// A server's defaults may leave a reservation uncommitted, or a name silently cut.
-const SESSION: &str = "SET NAMES utf8mb4, autocommit = 1, time_zone = '+00:00', \
-    sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', \
-    innodb_lock_wait_timeout = 1, lock_wait_timeout = 2";
 /// One each for the heartbeat, the catalog, the workers, the lease on sections and their arbiter.
 const CONTROL_CONNECTIONS: usize = 5;
 const MIGRATION_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(super) struct MySql {
-    server: Server,
+    connector: Connector,
     pool: Pool<MySqlConnection>,
 }
 
 impl MySql {
     pub fn new(server: Server, connections: usize, timeout: Duration) -> Self {
         let pool = Pool::new(connections, connections + CONTROL_CONNECTIONS, timeout);
-        Self { server, pool }
-    }
-
-    async fn connect(&self) -> DriverResult<MySqlConnection> {
-        let options = self.server.options().map_err(refused)?;
-        let options = options
-            .pipes_as_concat(false)
-            .no_engine_substitution(false)
-            .set_names(false)
-            .timezone(None)
-            .disable_statement_logging();
-        let mut connection = options.connect().await.map_err(classify)?;
-        connection.execute(SESSION).await.map_err(classify)?;
-        Ok(connection)
+        Self {
+            connector: Connector::new(server, timeout),
+            pool,
+        }
     }
 
     async fn fetch(&self, by: Priority, sql: String) -> DriverResult<Vec<Row>> {
-        let connect = self.connect();
+        let connect = self.connector.connect();
         self.pool
             .run(by, connect, |c| Box::pin(fetch(c, sql)))
             .await
@@ -59,7 +46,7 @@ impl MySql {
 
     /// Returns how many rows matched, whether or not they changed.
     async fn write(&self, by: Priority, sql: String) -> DriverResult<u64> {
-        let connect = self.connect();
+        let connect = self.connector.connect();
         self.pool
             .run(by, connect, |c| Box::pin(write(c, sql)))
             .await
@@ -67,7 +54,7 @@ impl MySql {
 
     async fn migrate_under_lock(&self) -> DriverResult<()> {
         // The lock ends with this connection, on every path.
-        let mut connection = self.connect().await?;
+        let mut connection = self.connector.connect().await?;
         let lock = "SELECT GET_LOCK(LEFT(CONCAT('idmint.', DATABASE()), 64), 60)";
         let answer = fetch(&mut connection, lock.into()).await?;
         if answer.first().and_then(|row| row.get(0)) != Some("1") {
@@ -91,6 +78,15 @@ impl Driver for MySql {
     const NOW_MS: &'static str = "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)";
     const LEAF_NAME_BYTES: &'static str =
         "CAST(CONVERT(leaf_alloc.biz_tag USING utf8mb4) AS BINARY)";
+    const READ_ONLY: &'static str = READ_ONLY;
+
+    fn server(&self) -> &'static str {
+        self.connector.identity()
+    }
+
+    fn breaks(&self) -> u64 {
+        self.pool.breaks()
+    }
 
     async fn query(&self, by: Priority, sql: &str, values: &[Value<'_>]) -> DriverResult<Vec<Row>> {
         self.fetch(by, render(sql, values)).await
@@ -132,7 +128,7 @@ impl Driver for MySql {
     }
 }
 
-async fn fetch(connection: &mut MySqlConnection, sql: String) -> DriverResult<Vec<Row>> {
+pub(super) async fn fetch(connection: &mut MySqlConnection, sql: String) -> DriverResult<Vec<Row>> {
     let rows = connection.fetch_all(AssertSqlSafe(sql)).await;
     let decode = |row: sqlx::mysql::MySqlRow| {
         let cell = |column| {
@@ -180,7 +176,7 @@ fn joined_update(rows: &[RowUpdate<'_>]) -> String {
             let (column, value) = (format!("{}.{column}", row.table), literal(value));
             conditions.push(match condition {
                 Condition::Equal => format!("{column} = {value}"),
-                Condition::AtMost => format!("{column} <= {value}"),
+                Condition::AtMost => format!("{column} <= {value}"), Condition::AtLeast => format!("{column} >= {value}"),
                 // The first half finds the row by its index.
                 Condition::Exact => format!(
                     "{column} = {value} AND CAST(CONVERT({column} USING utf8mb4) AS BINARY) = {value}"
@@ -196,11 +192,11 @@ fn joined_update(rows: &[RowUpdate<'_>]) -> String {
     )
 }
 
-fn refused(reason: String) -> DriverError {
+pub(super) fn refused(reason: String) -> DriverError {
     DriverError::Other(StoreError::Refused(reason))
 }
 
-fn classify(error: sqlx::Error) -> DriverError {
+pub(super) fn classify(error: sqlx::Error) -> DriverError {
     let answer = error.as_database_error();
     let Some(answer) = answer.and_then(|e| e.try_downcast_ref::<MySqlDatabaseError>()) else {
         return match &error {

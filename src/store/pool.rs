@@ -5,6 +5,8 @@
 //! the socket, and with it any half-read reply or open transaction.
 
 use std::pin::Pin;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -26,6 +28,7 @@ pub(super) struct Pool<C> {
     normal: Semaphore,
     all: Semaphore,
     timeout: Duration,
+    breaks: AtomicU64,
 }
 
 impl<C: Connection + 'static> Pool<C> {
@@ -34,6 +37,7 @@ impl<C: Connection + 'static> Pool<C> {
             idle: Mutex::default(),
             normal: Semaphore::new(normal),
             all: Semaphore::new(all),
+            breaks: AtomicU64::new(0),
             timeout,
         }
     }
@@ -74,8 +78,13 @@ impl<C: Connection + 'static> Pool<C> {
         if matches!(result, Err(DriverError::Connection(_))) {
             // After a restart or a failover, the others are no better.
             self.idle().clear();
+            self.breaks.fetch_add(1, Relaxed);
         }
         result
+    }
+
+    pub fn breaks(&self) -> u64 {
+        self.breaks.load(Relaxed)
     }
 
     pub async fn close(&self) {

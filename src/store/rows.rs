@@ -141,3 +141,34 @@ pub(crate) struct SectionRow {
     pub term: i64,
     pub ceiling: i64,
 }
+
+/// The row of `idmint_recovery`, and what it should be compared with.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct History {
+    pub info: StoreInfo,
+    /// The server or cluster that answered, and the one that the store last ran on.
+    pub server: String,
+    pub recorded_server: String,
+    pub epoch: i64,
+    pub settling: bool,
+    pub progress: i64,
+    pub rewinds: i64,
+    pub ended_ms: i64,
+    /// Whether every table with ranges carries the same epoch.
+    pub is_whole: bool,
+}
+
+/// A change to the row of `idmint_recovery`.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Step {
+    /// Records the server of a store that has none.
+    FirstServer,
+    Alarm {
+        epoch: i64,
+    },
+    /// Of the nodes that saw the same progress, one succeeds.
+    Progress,
+    Finish {
+        ended_ms: i64,
+    },
+}

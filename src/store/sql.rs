@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::columns::{COMPANION, LEAF, NODE, SLOT, companion, leaf, merged, node, slot};
+use super::columns::{COMPANION, LEAF, NODE, SLOT, companion, info, leaf, merged, node, slot};
 use super::driver::Condition::{AtMost, Exact};
 use super::driver::Priority::{self, Control, Normal};
 use super::driver::{Driver, DriverError, DriverResult, Row, RowUpdate, Value};
@@ -16,8 +16,9 @@ use super::{
     TagChange, TagRead, TagRow, migrations,
 };
 
-const INFO: &str = "idmint_store.store_id, idmint_store.min_format, idmint_catalog.revision";
-const INFO_TABLES: &str = "idmint_store CROSS JOIN idmint_catalog";
+pub(super) const INFO: &str =
+    "idmint_store.store_id, idmint_store.min_format, idmint_catalog.revision";
+pub(super) const INFO_TABLES: &str = "idmint_store CROSS JOIN idmint_catalog";
 /// The most nodes or held slots that a listing returns.
 const MAX_LISTED: i64 = 100_000;
 
@@ -35,7 +36,12 @@ impl<D: Driver> SqlStore<D> {
     }
 
     /// A read that fails at once is tried again: its connection may have died while idle.
-    async fn query(&self, by: Priority, sql: &str, values: &[Value<'_>]) -> DriverResult<Vec<Row>> {
+    pub(super) async fn query(
+        &self,
+        by: Priority,
+        sql: &str,
+        values: &[Value<'_>],
+    ) -> DriverResult<Vec<Row>> {
         let began = Instant::now();
         match self.driver.query(by, sql, values).await {
             Err(DriverError::Connection(_)) if began.elapsed() < Duration::from_millis(100) => {
@@ -108,7 +114,7 @@ impl<D: Driver> SqlStore<D> {
     }
 
     /// The row that starts with the [`INFO`] columns, if this process may use the store.
-    fn checked<'a>(&self, rows: &'a [Row]) -> StoreResult<&'a Row> {
+    pub(super) fn checked<'a>(&self, rows: &'a [Row]) -> StoreResult<&'a Row> {
         let refused = |reason| Err(StoreError::Refused(reason));
         let Some(row) = rows.first() else {
             return refused("idmint_store or idmint_catalog has lost its row".into());
@@ -183,12 +189,7 @@ impl<D: Driver> Store for SqlStore<D> {
     async fn info(&self) -> StoreResult<StoreInfo> {
         let sql = format!("SELECT {INFO}, {} FROM {INFO_TABLES}", D::NOW_MS);
         let rows = self.query(Control, &sql, &[]).await?;
-        let row = self.checked(&rows)?;
-        Ok(StoreInfo {
-            id: row.text(0),
-            revision: row.int(2)?,
-            now_ms: row.int(3).ok(),
-        })
+        info(self.checked(&rows)?)
     }
 
     async fn close(&self) {

@@ -41,6 +41,7 @@ impl Statement {
         let conditions = row.conditions.iter().map(|(column, is, _)| match is {
             Condition::Equal | Condition::Exact => format!("{column} = ?"),
             Condition::AtMost => format!("{column} <= ?"),
+            Condition::AtLeast => format!("{column} >= ?"),
         });
         let assignments = row.assignments.iter().map(|(column, to, _)| match to {
             Assignment::Set => format!("{column} = ?"),
@@ -100,6 +101,15 @@ impl Sqlite {
 impl Driver for Sqlite {
     const NOW_MS: &'static str = "NULL";
     const LEAF_NAME_BYTES: &'static str = "leaf_alloc.biz_tag";
+    const READ_ONLY: &'static str = "0";
+
+    fn server(&self) -> &'static str {
+        "''"
+    }
+
+    fn breaks(&self) -> u64 {
+        self.pool.breaks()
+    }
 
     async fn query(&self, by: Priority, sql: &str, values: &[Value<'_>]) -> DriverResult<Vec<Row>> {
         let (connect, statement) = (self.connect(), Statement::new(sql, values));

@@ -32,7 +32,7 @@ impl Mode {
         ("sequence", Self::Sequence),
     ];
 
-    pub(super) fn default_step(self) -> i64 {
+    pub fn default_step(self) -> i64 {
         match self {
             Self::Sequence => 10_000,
             _ => 1_000,

@@ -34,7 +34,10 @@ fn a_clock_stepped_either_way_under_load_causes_no_error_no_repeat_and_no_spoilt
         outcome.assert_no_failure();
         outcome.by_client.iter().for_each(|ids| assert_rising(ids));
         assert_distinct(&outcome.ids());
-        assert!(database.number("SELECT reserved_until FROM idmint_worker") < now_ms() + 60_000);
+        assert!(
+            database.number("SELECT reserved_until FROM idmint_worker WHERE layout <> ''")
+                < now_ms() + 60_000
+        );
     }
 }
 

@@ -131,7 +131,7 @@ fn next_takes_exactly_its_ids_and_frees_its_worker() {
                 .collect::<Vec<_>>(),
         );
         assert_eq!(
-            database.sql("SELECT DISTINCT holder FROM idmint_worker"),
+            database.sql("SELECT DISTINCT holder FROM idmint_worker WHERE layout <> ''"),
             [""]
         );
     }

@@ -108,5 +108,8 @@ fn a_stop_finishes_the_request_in_flight_and_leaves_nothing_in_the_store() {
     );
     assert!(node.process.wait().success());
     assert_eq!(database.number("SELECT COUNT(*) FROM idmint_node"), 0);
-    assert_eq!(database.sql("SELECT holder FROM idmint_worker"), [""]);
+    assert_eq!(
+        database.sql("SELECT holder FROM idmint_worker WHERE layout <> ''"),
+        [""]
+    );
 }

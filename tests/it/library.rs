@@ -65,7 +65,7 @@ async fn every_call_works_inside_a_runtime_and_can_be_spawned() {
     });
     calls.await.unwrap().unwrap();
     assert_eq!(
-        database.sql("SELECT DISTINCT holder FROM idmint_worker"),
+        database.sql("SELECT DISTINCT holder FROM idmint_worker WHERE layout <> ''"),
         [""]
     );
 }
@@ -86,8 +86,17 @@ fn a_handle_obeys_changes_made_elsewhere() {
         [(); 2].map(|()| handle.next_blocking().unwrap()),
         [9_000, 9_001]
     );
+    mint.ensure_tag_blocking(TagSpec::snowflake("event"))
+        .unwrap();
+    let mut events = mint.handle("event");
+    assert_rising(&[(); 3].map(|()| events.next_blocking().unwrap()));
     node.retire("order");
+    node.retire("event");
     let_changes_spread();
+    assert_eq!(
+        events.next_blocking().unwrap_err().kind(),
+        ErrorKind::TagRetired
+    );
     assert_eq!(
         handle.next_blocking().unwrap_err().kind(),
         ErrorKind::TagRetired

@@ -12,6 +12,7 @@ mod fallback;
 mod leaf;
 mod library;
 mod outages;
+mod rewinds;
 mod routes;
 mod segments;
 mod sequences;

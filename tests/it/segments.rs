@@ -61,7 +61,10 @@ fn a_reservation_whose_reply_is_lost_is_thrown_away_and_prefetching_resumes_unpr
     node.get("/segment/order?count=19").expect(200);
     node.until_logged("start=201 end=301");
     let ids = node.get("/segment/order?count=90").ids();
-    assert!(ids.into_iter().eq((21..=100).chain(201..=210)));
+    assert!(
+        ids[..80].iter().copied().eq(21..=100) && ids[80] > 200,
+        "{ids:?}"
+    );
 }
 
 #[test]
@@ -136,8 +139,10 @@ fn a_node_never_repeats_its_own_ids_even_if_both_counters_are_lowered() {
         .tag("order", "step = 10, max_step = 10")
         .start();
     let mut ids = node.get("/segment/order?count=50").ids();
-    database.sql("UPDATE leaf_alloc a, idmint_tag t SET a.max_id = 1, t.high = 0");
-    ids.extend((0..50).map(|_| node.id("/segment/order")));
+    database.sql(
+        "UPDATE leaf_alloc a, idmint_tag t SET a.max_id = 1, t.high = 0 WHERE t.name = 'order'",
+    );
+    ids.extend((0..50).map(|_| node.eventual_id("/segment/order")));
     assert_rising(&ids);
 }
 
@@ -212,7 +217,7 @@ fn callers_who_hang_up_during_slow_refills_leave_no_lock_and_no_repeat() {
     drop(request(&node, "/segment/order?count=100"));
     // A paused node, with its connections open, would keep any lock that it held.
     node.process.signal(Signal::STOP);
-    database.sql("SET innodb_lock_wait_timeout = 5; UPDATE leaf_alloc a, idmint_tag t SET a.step = 5, t.floor = 1");
+    database.sql("SET innodb_lock_wait_timeout = 5; UPDATE leaf_alloc a, idmint_tag t SET a.step = 5, t.floor = 1 WHERE t.name = 'order'");
     ids.extend(node.crash().start().get("/segment/order?count=200").ids());
     assert_distinct(&ids);
 }

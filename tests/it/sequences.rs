@@ -309,7 +309,7 @@ fn a_paused_owner_issues_nothing_after_its_lease_and_its_stop_lowers_no_ceiling(
     a.process.signal(Signal::CONT);
     let answer = a.get("/sequence/inbox/ann");
     values.extend((answer.status == 200).then(|| answer.ids()[0]));
-    let ceilings = || database.number("SELECT SUM(ceiling) FROM idmint_section");
+    let ceilings = || database.number("SELECT SUM(ceiling) FROM idmint_section WHERE tag <> ''");
     let before = ceilings();
     proxy.heal();
     a.stop();

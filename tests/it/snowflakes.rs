@@ -71,7 +71,7 @@ fn four_slots_outlast_twenty_crashes() {
         setup = node.crash();
     }
     assert_distinct(&ids);
-    assert!(database.number("SELECT COUNT(*) FROM idmint_worker") <= 4);
+    assert!(database.number("SELECT COUNT(*) FROM idmint_worker WHERE layout <> ''") <= 4);
 }
 
 #[test]
@@ -112,7 +112,10 @@ fn a_paused_node_issues_nothing_on_a_slot_that_it_has_lost_and_does_not_free_it(
     paused.process.signal(Signal::CONT);
     paused.get("/snowflake").problem(503, "no_worker", "5..6");
     paused.stop();
-    assert!(database.number("SELECT reserved_until FROM idmint_worker") > now_ms() + 1_800_000);
+    assert!(
+        database.number("SELECT reserved_until FROM idmint_worker WHERE layout <> ''")
+            > now_ms() + 1_800_000
+    );
 }
 
 #[test]

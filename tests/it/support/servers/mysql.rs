@@ -108,7 +108,7 @@ impl MySql {
         let mut command = self.command(&self.binary);
         command.args([
             format!("--port={}", self.port.number),
-            format!("--socket={}", self.path("socket").display()),
+            format!("--socket={}", self.socket().display()),
             format!("--pid-file={}", self.path("pid").display()),
             format!("--ssl-cert={}", self.certificates.certificate.display()),
             format!("--ssl-key={}", self.certificates.key.display()),
@@ -171,10 +171,14 @@ impl MySql {
         self.url(database).replace("disabled", &tls)
     }
 
+    pub fn socket(&self) -> PathBuf {
+        self.path("socket")
+    }
+
     /// How the superuser connects.
     pub fn as_root(&self, database: &str) -> MySqlConnectOptions {
         let options = MySqlConnectOptions::new()
-            .socket(self.path("socket"))
+            .socket(self.socket())
             .username("root");
         let options = options.ssl_mode(MySqlSslMode::Disabled);
         if database.is_empty() {

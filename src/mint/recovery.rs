@@ -1,0 +1,246 @@
+//! What follows an alarm: settle, skip, resume.
+//!
+//! While the store is settling nobody takes new ranges, and buffers keep serving. Each node raises
+//! the counters to its own marks. When the settling time is over and nobody is still at that, one
+//! node adds a gap for those that could not report, and ends the recovery. Every step only raises,
+//! so any of them may be repeated, or taken over from a node that has died.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::{JoinHandle, JoinSet};
+use tokio::time::Instant;
+
+use super::Node;
+use super::entry::Entry;
+use crate::store::{History, Leaf, Step, Store, StoreResult, TagRow};
+use crate::tag::{self, Definition, Mode};
+
+const MIN_LEASE: Duration = Duration::from_secs(5);
+/// Nodes at work move `progress` at each heartbeat, so this much stillness means that none is.
+const STILLNESS: Duration = Duration::from_millis(1_500);
+const PAGE: u32 = 5_000;
+
+/// One node's part in the recovery of one epoch.
+pub(super) struct Recovery {
+    epoch: i64,
+    began: Instant,
+    progress: (i64, Instant),
+    /// Set by the report: a little longer than any lease on sections.
+    settling_time: Option<Duration>,
+    work: Option<JoinHandle<StoreResult<Duration>>>,
+}
+
+impl Drop for Recovery {
+    fn drop(&mut self) {
+        self.work.iter().for_each(JoinHandle::abort);
+    }
+}
+
+impl Node {
+    /// Moves the recovery on, after each heartbeat that finds the store settling.
+    pub(super) async fn recover(
+        self: &Arc<Self>,
+        state: &mut Option<Recovery>,
+        seen: &History,
+    ) -> StoreResult<()> {
+        let now = Instant::now();
+        state.take_if(|recovery| recovery.epoch != seen.epoch);
+        let recovery = state.get_or_insert_with(|| {
+            self.sequences.end_lease();
+            Recovery {
+                epoch: seen.epoch,
+                began: now,
+                progress: (seen.progress, now),
+                settling_time: None,
+                work: None,
+            }
+        });
+        if recovery.progress.0 != seen.progress {
+            recovery.progress = (seen.progress, now);
+        }
+        if let Some(done) = recovery.work.take_if(|work| work.is_finished()) {
+            recovery.settling_time = Some(done.await.expect("a repair does not panic")?);
+        }
+        match (&recovery.work, recovery.settling_time) {
+            (Some(_), _) => drop(self.store.record(seen, Step::Progress).await?),
+            (None, None) => recovery.work = Some(tokio::spawn(self.clone().report(seen.epoch))),
+            (None, Some(time)) => {
+                let is_due = now - recovery.began >= time && now - recovery.progress.1 >= STILLNESS;
+                if is_due && self.store.record(seen, Step::Progress).await? {
+                    let finish = self.clone().finish(seen.clone());
+                    recovery.work = Some(tokio::spawn(async move { finish.await.map(|()| time) }));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes back all that this node knows and the store lacks. Returns the settling time.
+    async fn report(self: Arc<Self>, epoch: i64) -> StoreResult<Duration> {
+        let leases = self
+            .store
+            .members()
+            .await?
+            .into_iter()
+            .map(|m| m.lease_ms.unsigned_abs());
+        let lease = Duration::from_millis(leases.max().unwrap_or(0)).max(self.config.lease);
+        for generator in self.generators.iter() {
+            generator.reclaim().await?;
+        }
+        let mut entries: Vec<_> = self.catalog.entries().collect();
+        entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        for entries in entries.chunks(500) {
+            let names: Vec<_> = entries.iter().map(|entry| &*entry.name).collect();
+            let rows = self.store.find_tags(&names).await?;
+            let repairs = entries.iter().map(|entry| {
+                let row = rows.iter().find(|row| *row.name == *entry.name).cloned();
+                let row = row.unwrap_or_else(|| TagRow::empty(entry.name.to_string()));
+                self.clone().repair(entry.clone(), row)
+            });
+            self.each(repairs).await?;
+        }
+        self.witness.reported(epoch);
+        Ok(lease.max(MIN_LEASE).mul_f64(1.1) + Duration::from_millis(100))
+    }
+
+    async fn repair(self: Arc<Self>, entry: Arc<Entry>, mut row: TagRow) -> StoreResult<()> {
+        let (store, name, mark) = (&*self.store, &*entry.name, entry.mark());
+        let (was_missing, stored) = (row.companion.is_none(), row.companion.as_ref());
+        let lost_change = entry
+            .companion
+            .as_ref()
+            .filter(|ours| stored.is_none_or(|c| c.revision < ours.revision));
+        // A section's ceiling can be lost although another keeps the tag's counter above the mark.
+        let has_sections = stored.is_some_and(|c| c.mode == Mode::Sequence.name());
+        let lost_range = mark.highest >= row.counter() || (has_sections && mark.highest > 0);
+        if lost_change.is_none() && !lost_range {
+            return Ok(());
+        }
+        tracing::warn!(
+            tag = name,
+            highest = mark.highest,
+            stored = row.counter(),
+            "writing back what the store has lost"
+        );
+        if was_missing {
+            tag::adopt(store, name).await?;
+        }
+        if let Some(companion) = lost_change {
+            store.restore_tag(name, companion).await?;
+        }
+        let definition = Definition::of(name, entry.companion.as_ref()).ok();
+        let is_segment = definition
+            .as_ref()
+            .is_some_and(|tag| tag.mode == Mode::Segment);
+        if is_segment && row.leaf.is_none() {
+            let leaf = Leaf {
+                max_id: mark.highest + 1,
+                step: mark
+                    .step
+                    .map_or(Mode::Segment.default_step(), |step| step as i64),
+                description: entry
+                    .companion
+                    .as_ref()
+                    .map(|c| c.description.clone())
+                    .unwrap_or_default(),
+            };
+            store.insert_leaf(name, &leaf).await?;
+        }
+        row = store.read_tag(name).await?.row;
+        // The nodes that cannot report were probably taking as much as this one.
+        let margin = if self.config.rewind_skip == 0 {
+            0
+        } else {
+            mark.size.saturating_mul(4)
+        };
+        let to = beyond(&row, mark.highest + 1, margin, 10);
+        store.raise_counter(&row, to.max(row.counter())).await
+    }
+
+    async fn finish(self: Arc<Self>, seen: History) -> StoreResult<()> {
+        let gap = self.config.rewind_skip;
+        let skipped = self.skip(gap, 10, false).await?.len();
+        let ended_ms = self.clock.store_ms();
+        if self.store.record(&seen, Step::Finish { ended_ms }).await? {
+            tracing::warn!(
+                tags = skipped,
+                gap,
+                rewinds = seen.rewinds,
+                "the store has settled; skipped ahead, and resuming"
+            );
+        }
+        Ok(())
+    }
+
+    /// Raises every counter by `gap`, or by what its limit leaves divided by `share` if that is
+    /// less. Returns each tag with its counter before and after.
+    pub(super) async fn skip(
+        &self,
+        gap: u64,
+        share: u64,
+        dry_run: bool,
+    ) -> StoreResult<Vec<(String, i64, i64)>> {
+        let (mut skipped, mut after) = (Vec::new(), String::new());
+        loop {
+            let rows = self.store.list_tags(&after, PAGE).await?;
+            let last = rows
+                .last()
+                .filter(|last| rows.len() == PAGE as usize && last.name != after);
+            let next = last.map(|last| last.name.clone());
+            let counts = |row: &TagRow| {
+                row.companion
+                    .as_ref()
+                    .is_none_or(|c| c.mode != Mode::Snowflake.name())
+            };
+            let mut raises = Vec::new();
+            for row in rows.into_iter().filter(counts) {
+                let to = beyond(&row, row.counter(), gap, share);
+                skipped.push((row.name.clone(), row.counter(), to));
+                raises.extend(
+                    (!dry_run && to > row.counter()).then(|| raise(self.store.clone(), row, to)),
+                );
+            }
+            self.each(raises).await?;
+            let Some(next) = next else { return Ok(skipped) };
+            after = next;
+        }
+    }
+
+    /// Runs the calls, as many at once as there are connections.
+    async fn each<F>(&self, calls: impl IntoIterator<Item = F>) -> StoreResult<()>
+    where
+        F: Future<Output = StoreResult<()>> + Send + 'static,
+    {
+        let (mut calls, mut running) = (
+            calls.into_iter().collect::<Vec<_>>().into_iter(),
+            JoinSet::new(),
+        );
+        loop {
+            let room = self.config.store_connections - running.len();
+            calls
+                .by_ref()
+                .take(room)
+                .for_each(|call| drop(running.spawn(call)));
+            match running.join_next().await {
+                Some(done) => done.expect("a repair does not panic")?,
+                None => return Ok(()),
+            }
+        }
+    }
+}
+
+async fn raise(store: Arc<dyn Store>, row: TagRow, to: i64) -> StoreResult<()> {
+    if row.companion.is_none() {
+        tag::adopt(&*store, &row.name).await?;
+    }
+    store.raise_counter(&row, to).await
+}
+
+/// `counter` plus a gap, which takes at most one `share`th of what is left under the tag's limit.
+fn beyond(row: &TagRow, counter: i64, gap: u64, share: u64) -> i64 {
+    let definition = Definition::of(&row.name, row.companion.as_ref());
+    let limit = definition.unwrap_or_default().options.limit();
+    let left = u64::try_from(limit - counter + 1).unwrap_or(0);
+    counter + gap.min(left / share) as i64
+}

@@ -1,0 +1,51 @@
+//! A value that tasks can wait on.
+//!
+//! tokio's `watch` wakes its waiters in a random order, so a simulation on it could not be replayed.
+
+use std::sync::{Mutex, PoisonError};
+
+use tokio::sync::Notify;
+use tokio::sync::futures::Notified;
+
+#[derive(Debug, Default)]
+pub(crate) struct Signal<T> {
+    value: Mutex<T>,
+    changed: Notify,
+}
+
+impl<T> Signal<T> {
+    pub fn read<R>(&self, look: impl FnOnce(&T) -> R) -> R {
+        look(&self.value.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Changes the value, and wakes the waiters if `change` returns true.
+    pub fn update(&self, change: impl FnOnce(&mut T) -> bool) -> bool {
+        let wake = change(&mut self.value.lock().unwrap_or_else(PoisonError::into_inner));
+        if wake {
+            self.changed.notify_waiters();
+        }
+        wake
+    }
+
+    pub fn set(&self, value: T) {
+        self.update(|old| {
+            *old = value;
+            true
+        });
+    }
+
+    /// Ends at the first change after this call, even one before it is awaited.
+    pub fn changed(&self) -> Notified<'_> {
+        self.changed.notified()
+    }
+
+    pub async fn until<R>(&self, mut check: impl FnMut(&T) -> Option<R>) -> R {
+        loop {
+            let changed = self.changed();
+            if let Some(found) = self.read(&mut check) {
+                return found;
+            }
+            changed.await;
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! New connections to MySQL: to whichever of a store's servers is writable, with a safe session.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use sqlx::mysql::{MySqlConnectOptions, MySqlConnection};
+use sqlx::{ConnectOptions, Executor};
+
+use super::StoreError;
+use super::driver::{DriverError, DriverResult};
+use super::location::Server;
+use super::mysql::{classify, fetch, refused};
+
+/// A server's defaults may leave a reservation uncommitted, or a name silently cut.
+const SESSION: &str = "SET NAMES utf8mb4, autocommit = 1, time_zone = '+00:00', \
+    sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', \
+    innodb_lock_wait_timeout = 1, lock_wait_timeout = 2";
+const FACTS: &str =
+    "SHOW VARIABLES WHERE Variable_name IN ('read_only', 'server_uuid', 'wsrep_on')";
+pub(super) const READ_ONLY: &str = "CONCAT(@@read_only) NOT IN ('0', 'OFF')";
+
+/// What tells servers apart on MariaDB, where replicas must differ in it; on MySQL; and on Galera,
+/// whose members all have every commit. Each survives a plain restart.
+const IDENTITIES: [&str; 3] = [
+    "@@server_id",
+    "@@server_uuid",
+    "CONCAT('galera ', @@wsrep_cluster_name)",
+];
+
+pub(super) struct Connector {
+    server: Server,
+    timeout: Duration,
+    /// The URL that worked last.
+    current: AtomicUsize,
+    identity: AtomicUsize,
+}
+
+impl Connector {
+    pub fn new(server: Server, timeout: Duration) -> Self {
+        Self {
+            server,
+            timeout,
+            current: AtomicUsize::new(0),
+            identity: AtomicUsize::new(0),
+        }
+    }
+
+    pub fn identity(&self) -> &'static str {
+        IDENTITIES[self.identity.load(Relaxed)]
+    }
+
+    pub async fn connect(&self) -> DriverResult<MySqlConnection> {
+        let servers = self.server.options().map_err(refused)?;
+        if let [only] = &servers[..] {
+            return Ok(self.open(only).await?.0);
+        }
+        // A silent server must leave time for the others.
+        let (patience, mut causes) = (self.timeout / servers.len() as u32, Vec::new());
+        let (first, mut all_refuse) = (self.current.load(Relaxed) % servers.len(), true);
+        for index in (first..servers.len()).chain(0..first) {
+            let server = &servers[index];
+            let cause = match tokio::time::timeout(patience, self.open(server)).await {
+                Ok(Ok((connection, false))) => {
+                    self.current.store(index, Relaxed);
+                    return Ok(connection);
+                }
+                Ok(Ok(_)) => StoreError::Unavailable("it is read-only".into()),
+                Ok(Err(error)) => error.into(),
+                Err(_) => StoreError::Unavailable(format!("no answer within {patience:?}")),
+            };
+            all_refuse &= matches!(cause, StoreError::Refused(_));
+            causes.push(format!(
+                "{}:{}: {cause}",
+                server.get_host(),
+                server.get_port()
+            ));
+        }
+        let reason = format!("no server is writable ({})", causes.join("; "));
+        Err(if all_refuse {
+            refused(reason)
+        } else {
+            DriverError::Connection(reason)
+        })
+    }
+
+    /// A connection, and whether its server is read-only.
+    async fn open(&self, server: &MySqlConnectOptions) -> DriverResult<(MySqlConnection, bool)> {
+        // sqlx's own changes to the session upset ProxySQL and Vitess.
+        let options = server
+            .clone()
+            .pipes_as_concat(false)
+            .no_engine_substitution(false)
+            .set_names(false)
+            .timezone(None)
+            .disable_statement_logging();
+        let mut connection = options.connect().await.map_err(classify)?;
+        let facts = fetch(&mut connection, format!("{SESSION}; {FACTS}")).await?;
+        let is_set = |name| {
+            facts
+                .iter()
+                .any(|row| row.get(0) == Some(name) && row.get(1) != Some("OFF"))
+        };
+        let identity = if is_set("wsrep_on") {
+            // A member may not have applied what another has committed.
+            connection
+                .execute("SET wsrep_sync_wait = 7")
+                .await
+                .map_err(classify)?;
+            2
+        } else {
+            usize::from(is_set("server_uuid"))
+        };
+        self.identity.store(identity, Relaxed);
+        Ok((connection, is_set("read_only")))
+    }
+}

@@ -1,0 +1,141 @@
+//! The statements behind noticing and repairing a store that has lost writes.
+
+use async_trait::async_trait;
+
+use super::driver::Condition::{AtLeast, AtMost, Exact};
+use super::driver::Priority::{Control, Normal};
+use super::driver::{Driver, RowUpdate};
+use super::sql::{INFO, INFO_TABLES, SqlStore};
+use super::{Companion, History, HistoryStore, NodeRow, Step, StoreError, StoreResult, TagRow};
+
+#[async_trait]
+impl<D: Driver> HistoryStore for SqlStore<D> {
+    async fn history(&self) -> StoreResult<History> {
+        let (now, read_only, server) = (D::NOW_MS, D::READ_ONLY, self.driver.server());
+        let sql = format!(
+            "SELECT {INFO}, {now}, {read_only}, {server}, \
+                 r.server, r.epoch, r.settling, r.progress, r.rewinds, r.ended_ms, \
+                 t.high, s.ceiling, w.reserved_until \
+             FROM {INFO_TABLES}, idmint_recovery r, idmint_tag t, idmint_section s, idmint_worker w \
+             WHERE t.name = '' AND s.tag = '' AND w.layout = ''"
+        );
+        let rows = self.query(Control, &sql, &[]).await?;
+        if rows.is_empty() {
+            return Err(StoreError::Unavailable(
+                "a table is empty, as during a restore".into(),
+            ));
+        }
+        let row = self.checked(&rows)?;
+        if row.int(4)? != 0 {
+            // A privileged user could write there all the same. New connections may find the primary.
+            self.driver.close().await;
+            return Err(StoreError::Unavailable("the server is read-only".into()));
+        }
+        let epoch = row.int(7)?;
+        Ok(History {
+            info: super::columns::info(row)?,
+            server: row.text(5),
+            recorded_server: row.text(6),
+            epoch,
+            settling: row.int(8)? != 0,
+            progress: row.int(9)?,
+            rewinds: row.int(10)?,
+            ended_ms: row.int(11)?,
+            is_whole: [row.int(12)?, row.int(13)?, row.int(14)?] == [epoch; 3],
+        })
+    }
+
+    fn breaks(&self) -> u64 {
+        self.driver.breaks()
+    }
+
+    async fn renew_node(&self, node: &NodeRow, at_least: i64) -> StoreResult<bool> {
+        let row = RowUpdate::of("idmint_node")
+            .with("token", &node.token)
+            .when("heartbeat", AtLeast, at_least)
+            .raise("heartbeat", node.heartbeat)
+            .set("seen_ms", node.seen_ms);
+        Ok(self.driver.update(Control, &[row]).await?)
+    }
+
+    async fn record(&self, seen: &History, step: Step) -> StoreResult<bool> {
+        let row = RowUpdate::of("idmint_recovery")
+            .with("singleton", 1)
+            .with("epoch", seen.epoch);
+        let mut rows = vec![self.fence()];
+        match step {
+            Step::FirstServer => rows.push(row.with("server", "").set("server", &seen.server)),
+            Step::Alarm { epoch } => rows.extend([
+                row.set("epoch", epoch)
+                    .set("settling", 1)
+                    .set("server", &seen.server)
+                    .set("rewinds", seen.rewinds + i64::from(!seen.settling)),
+                RowUpdate::of("idmint_tag")
+                    .with("name", "")
+                    .set("high", epoch),
+                RowUpdate::of("idmint_section")
+                    .with("tag", "")
+                    .set("ceiling", epoch),
+                RowUpdate::of("idmint_worker")
+                    .with("layout", "")
+                    .set("reserved_until", epoch),
+            ]),
+            Step::Progress => rows.push(
+                row.with("progress", seen.progress)
+                    .set("progress", seen.progress + 1),
+            ),
+            Step::Finish { ended_ms } => {
+                rows.push(row.set("settling", 0).set("ended_ms", ended_ms))
+            }
+        }
+        self.update(Control, &rows).await
+    }
+
+    async fn restore_tag(&self, name: &str, companion: &Companion) -> StoreResult<()> {
+        let tag = RowUpdate::of("idmint_tag")
+            .with("name", name)
+            .when("revision", AtMost, companion.revision)
+            .set("revision", companion.revision)
+            .set("mode", &companion.mode)
+            .set("retired", i64::from(companion.retired))
+            .set("options", &companion.options)
+            .set("description", &companion.description)
+            .raise("floor", companion.floor);
+        let catalog = RowUpdate::of("idmint_catalog").with("singleton", 1);
+        self.update_held(
+            Normal,
+            vec![catalog.raise("revision", companion.revision), tag],
+        )
+        .await
+        .map(drop)
+    }
+
+    async fn raise_counter(&self, row: &TagRow, to: i64) -> StoreResult<()> {
+        let name = &row.name;
+        if row.leaf.is_some() {
+            let leaf = RowUpdate::of("leaf_alloc").when("biz_tag", Exact, name);
+            self.update_held(Normal, vec![leaf.raise("max_id", to)])
+                .await?;
+        }
+        // First, so that a section which is made meanwhile starts above it.
+        let tag = RowUpdate::of("idmint_tag")
+            .with("name", name)
+            .raise("high", to);
+        self.update_held(Normal, vec![tag]).await?;
+        if row
+            .companion
+            .as_ref()
+            .is_some_and(|companion| companion.mode != "segment")
+        {
+            let sql = "UPDATE idmint_section SET ceiling = ? WHERE tag = ? AND ceiling < ?";
+            self.driver
+                .execute(
+                    Normal,
+                    sql,
+                    &[(to - 1).into(), name.into(), (to - 1).into()],
+                )
+                .await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,290 @@
+//! A store that forgets: a promoted replica, a restored dump, a Galera cluster.
+
+use std::process::Command;
+
+use crate::support::*;
+
+/// With no gap, only the nodes' own marks stand between them and a repeat.
+fn node(setup: Setup) -> Setup {
+    let setup = setup
+        .set("rewind_skip", "0")
+        .set("request_timeout", "2s")
+        .set("store_timeout", "6s");
+    let setup = setup.tag("order", "step = 50, max_step = 200");
+    setup.tag(
+        "inbox",
+        "mode = 'sequence', sections = 6, step = 20, max_step = 20",
+    )
+}
+
+/// Load on all three modes.
+struct Traffic(Load, Load, History);
+
+impl Traffic {
+    fn on(nodes: &[&Http]) -> Self {
+        let segments = Load::start(nodes, &["/segment/order?count=10"]);
+        Self(
+            segments,
+            Load::start(nodes, &["/snowflake?count=10"]),
+            History::record(nodes),
+        )
+    }
+
+    fn flow(&self) {
+        self.0.until_more(3_000);
+        self.1.until_more(3_000);
+        self.2.until_every_key_has_more(25);
+    }
+
+    fn check(self, more_segments: &[i64]) {
+        assert_distinct(&[&self.0.finish().ids(), more_segments].concat());
+        assert_distinct(&self.1.finish().ids());
+        self.2.check();
+    }
+}
+
+fn rewinds(node: &Node) -> i64 {
+    node.admin_get("/status")["store"]["rewinds"]
+        .as_i64()
+        .unwrap()
+}
+
+fn until_settled(nodes: &[&Node]) {
+    until("the nodes resume", || {
+        nodes
+            .iter()
+            .all(|node| rewinds(node) > 0 && node.store_is_up())
+    });
+    let logs: String = nodes.iter().map(|node| node.log()).collect();
+    assert!(logs.contains("may have lost writes") && logs.contains("has settled"));
+}
+
+fn tool(names: &[&str], database: &Database) -> Command {
+    let mut command = Command::new(find_program(names));
+    command
+        .args(["--no-defaults", "--user=root", "--socket"])
+        .arg(database.server().socket());
+    command.arg(database.name());
+    command
+}
+
+fn dump(database: &Database) -> tempfile::NamedTempFile {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut dump = tool(&["mariadb-dump", "mysqldump"], database);
+    dump.args(["--single-transaction", "--hex-blob"])
+        .stdout(file.reopen().unwrap());
+    assert!(dump.status().unwrap().success());
+    file
+}
+
+fn restore(database: &Database, dump: &tempfile::NamedTempFile) {
+    let mut client = tool(&["mariadb", "mysql"], database);
+    assert!(
+        client
+            .stdin(dump.reopen().unwrap())
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
+#[test]
+fn a_dump_restored_under_load_repeats_nothing_and_a_tag_that_it_lacks_comes_back() {
+    let database = Database::mysql();
+    let (a, b) = (node(database.node()).start(), node(database.node()).start());
+    a.register(json!({"name": "gone"}));
+    let traffic = Traffic::on(&[&a, &b]);
+    traffic.flow();
+    let dump = dump(&database);
+    a.register(json!({"name": "newer", "step": 7, "limit": 900_000, "description": "kept"}));
+    a.retire("gone");
+    let last = *a.get("/segment/newer?count=500").ids().last().unwrap();
+    let late = node(database.node()).start();
+    let late_worker = twitter(late.eventual_id("/snowflake")).1;
+    traffic.flow();
+
+    restore(&database, &dump);
+    let fresh = node(database.node()).start();
+    let fresh_ids = eventually("the new node serves", || {
+        Some(fresh.get("/segment/order?count=2000")).filter(|answer| answer.status == 200)
+    });
+    until_settled(&[&a, &b, &late, &fresh]);
+    traffic.flow();
+    traffic.check(&fresh_ids.ids());
+    assert_ne!(twitter(fresh.eventual_id("/snowflake")).1, late_worker);
+    assert!(fresh.eventual_id("/segment/newer") > last);
+    let newer = fresh.admin_get("/tags/newer");
+    assert_eq!(
+        json!([newer["step"], newer["limit"], newer["description"]]),
+        json!([7, "900000", "kept"])
+    );
+    until("the retirement is back", || {
+        fresh.get("/segment/gone").status == 410
+    });
+}
+
+#[test]
+fn a_table_that_is_restored_after_the_others_have_settled_raises_another_alarm() {
+    let database = Database::mysql();
+    let a = node(database.node()).start();
+    database.sql("CREATE TABLE backup AS SELECT * FROM idmint_tag");
+    let last = *a.get("/segment/order?count=1000").ids().last().unwrap();
+    database.sql("UPDATE idmint_node SET heartbeat = 0");
+    until_settled(&[&a]);
+    database.sql("BEGIN; REPLACE INTO idmint_tag SELECT * FROM backup; UPDATE leaf_alloc SET max_id = 1; COMMIT");
+    assert!(node(database.node()).start().eventual_id("/segment/order") > last);
+}
+
+#[test]
+fn a_lagging_replica_that_is_promoted_is_found_and_repeats_nothing() {
+    let primary = Database::on(MySql::own(&["--server-id=1", "--log-bin=log"]));
+    let replica = MySql::own(&["--server-id=2", "--read-only"]);
+    replica.sql("", "DROP USER app@'%'");
+    primary.sql("GRANT REPLICATION SLAVE ON *.* TO app@'%'");
+    let port = primary.server().port.number;
+    replica.sql("", &format!(
+        "CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = {port}, MASTER_USER = 'app', \
+         MASTER_PASSWORD = 'p@ss/w0rd'; START SLAVE"
+    ));
+    // The replica is first, so that being read-only is all that keeps the nodes off it.
+    let urls = format!("{} {}", replica.url(primary.name()), primary.url());
+    let start = || node(Setup::new(&urls)).start();
+    let (a, b) = (start(), start());
+    let traffic = Traffic::on(&[&a, &b]);
+    traffic.flow();
+    let counter = || replica.try_sql(primary.name(), "SELECT max_id FROM leaf_alloc");
+    until("the replica has the tag", || {
+        counter().is_ok_and(|rows| rows.iter().any(|id| id != "1"))
+    });
+    replica.sql("", "STOP SLAVE");
+    traffic.flow();
+    assert_eq!(rewinds(&a), 0);
+
+    // The old primary stays up, with the nodes' connections open.
+    primary.sql("SET GLOBAL read_only = 1");
+    assert!(counter().unwrap()[0].parse::<i64>().unwrap() < primary.max_id("order"));
+    replica.sql("", "SET GLOBAL read_only = 0");
+    let fresh = start();
+    let first = fresh.eventual_id("/segment/order");
+    until_settled(&[&a, &b, &fresh]);
+    traffic.flow();
+    traffic.check(&[first]);
+    assert_eq!(rewinds(&a), 1);
+}
+
+#[test]
+fn a_store_on_another_server_skips_ahead_with_no_node_left_to_tell_but_not_past_a_limit() {
+    let database = Database::mysql();
+    let setup = node(database.node())
+        .set("rewind_skip", "5000")
+        .tag("few", "limit = 1000")
+        .start()
+        .stop();
+    database.sql("UPDATE idmint_recovery SET server = 'the old one'");
+    let node = setup.start();
+    assert_eq!(node.eventual_id("/segment/order"), 5_001);
+    assert_eq!(node.eventual_id("/segment/few"), 101);
+    assert!(node.eventual_id("/sequence/inbox/ann") > 5_000);
+}
+
+#[test]
+fn a_plain_restart_of_the_database_causes_no_pause_and_no_skip() {
+    let database = Database::own_mysql();
+    let nodes = [(); 2].map(|()| {
+        node(database.node())
+            .set("rewind_skip", "100000000")
+            .start()
+    });
+    let traffic = Traffic::on(&[&nodes[0], &nodes[1]]);
+    traffic.flow();
+    database.server().kill();
+    database.server().start();
+    traffic.flow();
+    traffic.check(&[]);
+    assert!(nodes.iter().all(|node| rewinds(node) == 0) && database.max_id("order") < 100_000_000);
+}
+
+#[test]
+fn recover_skips_every_counter_after_a_restore_with_all_nodes_down() {
+    let database = Database::mysql();
+    let setup = node(database.node())
+        .tag("few", "limit = 50")
+        .tag("event", "mode = 'snowflake'")
+        .start()
+        .stop();
+    let dump = dump(&database);
+    let running = setup.start();
+    let last = ["/segment/order?count=900", "/sequence/inbox/ann?count=900"].map(|path| {
+        running.eventual_id(path);
+        *running.get(path).ids().last().unwrap()
+    });
+    let setup = running.stop();
+    restore(&database, &dump);
+    let recover = |more: &[&str]| {
+        let output = idmint()
+            .args(["recover", "--skip", "10000", "--database", &database.url()])
+            .args(more)
+            .output();
+        String::from_utf8(output.unwrap().stdout).unwrap()
+    };
+    let plan = recover(&["--dry-run"]);
+    assert!(
+        plan.contains("few    1     51\n") && plan.contains("order  1     10001\n"),
+        "{plan}"
+    );
+    assert_eq!(database.max_id("order"), 1);
+    assert_eq!(recover(&[]), plan);
+
+    let running = setup.start();
+    assert!(running.eventual_id("/segment/order") > last[0]);
+    assert!(running.eventual_id("/sequence/inbox/ann") > last[1]);
+    running
+        .get("/segment/few")
+        .problem(409, "exhausted", "limit");
+}
+
+#[test]
+fn verify_passes_a_sound_cluster_and_catches_two_stores() {
+    let (one, other) = (Database::sqlite(), Database::sqlite());
+    let nodes = [&one, &one, &other].map(|database| {
+        node(database.node())
+            .set("api_token", "secret")
+            .tag("event", "mode = 'snowflake'")
+            .start()
+    });
+    let verify = |nodes: &[Node], tag| {
+        let mut command = idmint();
+        command
+            .args(["verify", "--tag", tag, "--duration", "2s"])
+            .env("IDMINT_API_TOKEN", "secret");
+        let output = command
+            .args(nodes.iter().map(|node| &node.url))
+            .output()
+            .unwrap();
+        (
+            output.status.code().unwrap(),
+            String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+        )
+    };
+    for tag in ["order", "event", "inbox"] {
+        let (code, report) = verify(&nodes[..2], tag);
+        assert!(
+            code == 0 && report.ends_with("out of order  0\nrepeats       0\n"),
+            "{report}"
+        );
+    }
+    let (code, report) = verify(&nodes[1..], "inbox");
+    assert!(
+        code == 1 && !report.contains("out of order  0\n"),
+        "{report}"
+    );
+    let twins = [Database::sqlite(), Database::sqlite()];
+    let (code, report) = verify(
+        &twins
+            .each_ref()
+            .map(|database| node(database.node()).start()),
+        "order",
+    );
+    assert!(code == 1 && report.contains("\n  1\n"), "{report}");
+    assert!(verify(&nodes, "nope").1.contains("unknown_tag"));
+}
