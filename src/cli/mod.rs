@@ -40,7 +40,7 @@ enum Command {
     Nodes(nodes::Nodes),
     /// Take IDs straight from the store
     Next(next::Next),
-    /// Create or update the store's tables
+    /// Create or update the store's tables, and open new lanes
     Migrate,
     /// Show the time and the fields in snowflake IDs; needs no store
     Decode(decode::Decode),

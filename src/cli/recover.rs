@@ -25,10 +25,7 @@ impl Recover {
             } else {
                 "raised"
             };
-            output::changed(
-                node,
-                format_args!("{done} the counters of {} tags", tags.len()),
-            );
+            output::changed(node, format_args!("{done} {} counters", tags.len()));
             let rows = tags
                 .into_iter()
                 .map(|(name, from, to)| [name, from.to_string(), to.to_string()]);

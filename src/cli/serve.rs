@@ -1,6 +1,5 @@
 //! `idmint serve`.
 
-use std::convert::Infallible;
 use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
 use std::pin::pin;
@@ -72,10 +71,11 @@ impl Serve {
         let outcome = {
             let mut accepting = pin!(server.accept(listener));
             let outcome = tokio::select! {
-                () = &mut accepting => Ok(()),
-                Err(error) = keep(&app) => Err(error),
-                () = signals.next() => Ok(()),
-            };
+                           () = &mut accepting => Ok(()),
+                           Err(error) = start(&mint.node) => Err(error),
+            () = reload_tokens(&app) => Ok(()),
+                           () = signals.next() => Ok(()),
+                       };
             app.draining.store(true, Relaxed);
             if outcome.is_ok() && mint.node.is_started() {
                 tracing::info!(?drain_delay, "stopping");
@@ -109,9 +109,8 @@ impl Serve {
     }
 }
 
-/// Starts the node, then looks after the token files. It ends only if the node cannot start.
-async fn keep(app: &App) -> Result<Infallible> {
-    start(&app.node).await?;
+/// Looks after the token files.
+async fn reload_tokens(app: &App) {
     let mut last_fault = None;
     loop {
         sleep(Duration::from_secs(1)).await;

@@ -49,7 +49,10 @@ pub(super) fn listen_address(config: &Config) -> Result<SocketAddr> {
 
 /// Several reachable nodes, each on a SQLite file of its own, would all hand out the same IDs.
 pub(super) fn check_default_store(config: &Config) -> Result<()> {
-    if config.database_url.is_some() || listen_address(config)?.ip().is_loopback() {
+    if config.database_url.is_some()
+        || !config.lanes.is_empty()
+        || listen_address(config)?.ip().is_loopback()
+    {
         return Ok(());
     }
     Err(bad_config(format!(

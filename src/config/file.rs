@@ -5,6 +5,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::keys::{KEYS, check_twins};
+use super::lanes::LaneSpec;
 use super::{Config, bad_config};
 use crate::snowflake::LayoutSpec;
 use crate::{Result, TagSpec, text};
@@ -31,6 +32,14 @@ impl Config {
             let at = key.span().start;
             match (&**key.get_ref(), value.get_ref()) {
                 ("tags", DeValue::Array(tags)) => self.read_tags(tags)?,
+                ("lanes", DeValue::Array(lanes)) => {
+                    for table in lanes {
+                        let mut spec = LaneSpec::default();
+                        read_section(table, "[[lanes]]", |key, v| spec.set(key, v))?;
+                        self.lanes.push(spec);
+                    }
+                }
+                ("lanes", _) => return Err((at, "write each lane under [[lanes]]".into())),
                 ("tags", _) => return Err((at, "write each tag under [[tags]]".into())),
                 ("layouts", DeValue::Table(layouts)) => {
                     for (name, table) in layouts {

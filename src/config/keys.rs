@@ -7,12 +7,13 @@ use secrecy::SecretString;
 use serde_json::Value;
 use tracing::Level;
 
+use super::lanes::MAX_STRIDE;
 use super::{Config, Tokens};
 use crate::secret::Secret;
 use crate::snowflake;
 use crate::value::{self, boolean, choice, duration, integer, string};
 
-pub(super) const KEYS: [&str; 31] = [
+pub(super) const KEYS: [&str; 32] = [
     "database_url",
     "database_url_file",
     "database_password_file",
@@ -20,6 +21,7 @@ pub(super) const KEYS: [&str; 31] = [
     "store_timeout",
     "store_connections",
     "rewind_skip",
+    "stride",
     "listen",
     "advertise",
     "admin_token",
@@ -89,6 +91,7 @@ impl Config {
             "datacenter" => integer(v, 0..=31).map(|d| self.datacenter = Some(d)),
             "horizon" | "borrow" => return self.layout_defaults.set(key, v),
             "max_clock_skew" => duration(v, instant).map(|d| self.max_clock_skew = d),
+            "stride" => integer(v, 2..=MAX_STRIDE).map(|n| self.stride = Some(n)),
             "rewind_skip" => integer(v, 0..=i64::MAX).map(|n| self.rewind_skip = n.unsigned_abs()),
             "lease" => duration(v, second).map(|d| self.lease = d),
             "max_keys" => count(1 << 40).map(|n| self.max_keys = n),
@@ -98,7 +101,7 @@ impl Config {
             }
             "log_level" => choice(v, &LEVELS).map(|level| server.log_level = level),
             _ => {
-                let known = [&KEYS[..], &["tags", "layouts"]].concat();
+                let known = [&KEYS[..], &["tags", "layouts", "lanes"]].concat();
                 return Err(value::unknown_key("setting", key, &known));
             }
         };
@@ -116,7 +119,7 @@ pub(super) fn check_twins<'a>(keys: impl Iterator<Item = &'a str> + Clone) -> Re
 }
 
 /// One URL, or the URLs of one store's servers.
-fn urls(given: &Value) -> Result<String, String> {
+pub(super) fn urls(given: &Value) -> Result<String, String> {
     match given {
         Value::Array(urls) => Ok(urls
             .iter()

@@ -3,6 +3,7 @@
 mod env;
 mod file;
 mod keys;
+mod lanes;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -14,7 +15,7 @@ use secrecy::SecretString;
 use crate::machine::{Host, Machine};
 use crate::secret::Secret;
 use crate::snowflake::{DEFAULT_LAYOUT, LayoutSpec, Setups};
-use crate::store::Location;
+
 use crate::{Error, ErrorKind, Result, TagSpec, text};
 
 const DEFAULT_DATABASE: &str = "sqlite://idmint.db";
@@ -29,6 +30,8 @@ const DEFAULT_DATABASE: &str = "sqlite://idmint.db";
 pub struct Config {
     pub(crate) database_url: Option<Secret>,
     pub(crate) database_password: Option<Secret>,
+    pub(crate) lanes: Vec<lanes::LaneSpec>,
+    pub(crate) stride: Option<i64>,
     pub(crate) expect_store: Option<String>,
     pub(crate) store_timeout: Duration,
     pub(crate) store_connections: usize,
@@ -108,6 +111,8 @@ impl Config {
         Self {
             database_url: None,
             database_password: None,
+            lanes: Vec::new(),
+            stride: None,
             expect_store: None,
             store_timeout: Duration::from_secs(3),
             store_connections: 8,
@@ -138,12 +143,6 @@ impl Config {
                 log_level: tracing::Level::INFO,
             },
         }
-    }
-
-    pub(crate) fn location(&self) -> Result<Location> {
-        let default = Secret::Inline(DEFAULT_DATABASE.into());
-        let url = self.database_url.as_ref().unwrap_or(&default);
-        Location::parse(url, self.database_password.as_ref()).map_err(bad_config)
     }
 
     /// Every layout, with its pool of workers.

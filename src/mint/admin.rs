@@ -79,7 +79,9 @@ impl Node {
         // A call that nobody waits for still ends, so that such calls cannot pile up.
         let bounded = async move {
             let limit = 4 * node.config.store_timeout;
-            node.within(limit, "the call", call).await.flatten()
+            node.within(limit, &node.health, "the call", call)
+                .await
+                .flatten()
         };
         match self.role {
             Role::Server(_) => {

@@ -81,7 +81,11 @@ impl Entry {
                 bounds = (tag.floor, tag.options.limit());
                 let (name, shared) = (name.clone(), node.reserving.clone());
                 let fallback = Fallback::of(node, &name, tag);
-                let buffer = buffer.get_or_insert_with(|| Buffer::new(Reserver { name, shared }));
+                let buffer = buffer.get_or_insert_with(|| Buffer::new(Reserver::new(name, shared)));
+                buffer
+                    .source
+                    .revision
+                    .store(companion.map_or(0, |c| c.revision), Relaxed);
                 Serving::Segment(buffer.clone(), fallback)
             }
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Node;
 use super::entry::{Entry, Fallback, Serving, needs_a_server};
 use crate::run::{MAX_RANGE, Run, check_count};
-use crate::segment::Want;
+use crate::segment::{Reserver, Want};
 use crate::sequence::Sequence;
 use crate::tag::{Definition, Mode};
 use crate::text::quoted;
@@ -155,9 +155,8 @@ impl Node {
             }
             Mode::Sequence => return Err(needs_a_server(name)),
             Mode::Segment => {
-                let (name, reserving) = (name.to_owned(), self.reserving.clone());
-                let reserve = async move { reserving.exactly(&name, count).await };
-                vec![self.background.run(reserve).await?]
+                let reserver = Reserver::new(name.into(), self.reserving.clone());
+                vec![self.background.run(reserver.exactly(count)).await?]
             }
         };
         Ok(Issued::plain(runs))

@@ -4,6 +4,7 @@ mod admin;
 mod entry;
 mod handle;
 mod issue;
+mod lanes;
 mod node;
 mod operate;
 mod pulse;

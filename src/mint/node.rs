@@ -9,6 +9,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::entry::Entry;
+use super::lanes::Unannounced;
 use super::sync::Lookups;
 use crate::background::{Background, Running};
 use crate::machine::{Host, Machine};
@@ -16,7 +17,7 @@ use crate::segment::{Pace, Reserving};
 use crate::sequence::{self, Sequences};
 use crate::signal::Signal;
 use crate::snowflake::{Clock, Generators, Leasing};
-use crate::store::{self, Health, Location, Store, Witness};
+use crate::store::{self, Health, Lane, Location, Store, Witness};
 use crate::tag::Catalog;
 use crate::{Config, ErrorKind, Result};
 
@@ -36,11 +37,14 @@ pub(crate) enum Role {
 pub(crate) struct Node {
     pub config: Config,
     pub role: Role,
+    /// Every store. The four fields after it are those of the first.
+    pub lanes: Vec<Arc<Lane>>,
     pub location: Location,
-    pub token: String,
     pub store: Arc<dyn Store>,
-    pub store_id: OnceLock<String>,
     pub health: Arc<Health>,
+    pub(super) witness: Arc<Witness>,
+    pub store_id: OnceLock<String>,
+    pub token: String,
     pub background: Background,
     pub clock: Arc<Clock>,
     pub generators: Generators,
@@ -55,18 +59,21 @@ pub(crate) struct Node {
     /// Changes to tags race for the store's one revision, so this node's own take turns.
     pub(super) admin_turn: Mutex<()>,
     pub(super) started: Signal<bool>,
-    pub(super) witness: Arc<Witness>,
+    pub(super) unannounced: Unannounced,
+    pub(super) lanes_started: AtomicBool,
     pub(super) stopped: AtomicBool,
     pub(super) started_ms: i64,
 }
 
 impl Node {
     pub(super) fn new(config: Config, role: Role) -> Result<(Arc<Self>, Running)> {
-        let location = config.location()?;
         let (background, running) = Background::start("idmint-refill")?;
-        let store = store::at(&location, config.store_connections, config.store_timeout);
+        let open = |(location, _): &(Location, _)| {
+            store::at(location, config.store_connections, config.store_timeout)
+        };
+        let stores = config.stores()?.iter().map(open).collect();
         Ok((
-            Self::on(config, role, store, Arc::new(Host), background)?,
+            Self::on(config, role, stores, Arc::new(Host), background)?,
             running,
         ))
     }
@@ -75,13 +82,28 @@ impl Node {
     pub fn on(
         config: Config,
         role: Role,
-        store: Arc<dyn Store>,
+        stores: Vec<Arc<dyn Store>>,
         machine: Arc<dyn Machine>,
         background: Background,
     ) -> Result<Arc<Self>> {
-        let (location, setups) = (config.location()?, config.setups()?);
-        let (health, token) = (Arc::<Health>::default(), machine.token());
-        let witness = Arc::new(Witness::new(store.clone(), machine.clone()));
+        let (setups, token) = (config.setups()?, machine.token());
+        let lanes = config.stores()?.into_iter().zip(stores).enumerate();
+        let lanes: Vec<_> = lanes
+            .map(|(index, (place, store))| Arc::new(Lane::new(index, place, store, &machine)))
+            .collect();
+        let Lane {
+            location,
+            store,
+            health,
+            witness,
+            ..
+        } = &*lanes[0];
+        let (location, store, health, witness) = (
+            location.clone(),
+            store.clone(),
+            health.clone(),
+            witness.clone(),
+        );
         let started_ms = machine.wall_us() / 1_000;
         let clock = Arc::new(Clock::new(config.max_clock_skew, started_ms));
         let leasing = Arc::new(Leasing {
@@ -100,7 +122,10 @@ impl Node {
         };
         let node = Self {
             generators: Generators::new(&setups, &leasing),
-            reserving: Reserving::new(store.clone(), health.clone(), witness.clone(), pace),
+            reserving: Reserving::new(lanes.clone(), pace),
+            unannounced: Unannounced::new(lanes.len()),
+            lanes,
+            lanes_started: AtomicBool::new(false),
             sequences: Sequences::new(sequence::Settings {
                 store: store.clone(),
                 health: health.clone(),
@@ -150,16 +175,18 @@ impl Node {
         what: &str,
         call: impl Future<Output = T>,
     ) -> Result<T> {
-        self.within(self.config.request_timeout, what, call).await
+        self.within(self.config.request_timeout, &self.health, what, call)
+            .await
     }
 
     pub(super) async fn within<T>(
         &self,
         timeout: Duration,
+        health: &Health,
         what: &str,
         call: impl Future<Output = T>,
     ) -> Result<T> {
-        let call = self.health.unless_down(call);
+        let call = health.unless_down(call);
         let output = self.background.before(Instant::now() + timeout, call).await;
         output.unwrap_or_else(|| {
             let detail = format!("{what} did not finish within {timeout:?}; the store is slow");

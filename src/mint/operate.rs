@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Node;
+use super::lanes::cannot_use;
 use crate::Result;
 use crate::store::{NodeRow, Slot, TagRow};
 use crate::tag::{self, Edit, View};
@@ -65,9 +66,19 @@ impl Node {
         gap: u64,
         dry_run: bool,
     ) -> Result<Vec<(String, i64, i64)>> {
-        Ok(self
-            .on_background(|node| async move { node.skip(gap, 1, dry_run).await })
-            .await?)
+        let skip = move |node: Arc<Self>| async move {
+            for lane in &node.lanes[1..] {
+                node.open_lane(lane, false)
+                    .await
+                    .map_err(|error| cannot_use(lane, error))?;
+            }
+            let mut skipped = Vec::new();
+            for lane in &node.lanes {
+                skipped.extend(node.skip(lane, gap, 1, dry_run).await?);
+            }
+            Ok(skipped)
+        };
+        self.on_background(skip).await
     }
 
     pub async fn list_nodes(self: &Arc<Self>) -> Result<(Vec<NodeRow>, Vec<Slot>)> {

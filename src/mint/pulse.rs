@@ -1,4 +1,4 @@
-//! The node's one periodic task: its heartbeat, the store's health, the clock and the catalog.
+//! A node's periodic task for each store: its heartbeat, its health, the clock and the catalog.
 //!
 //! Each beat is one read and one write, however many tags there are.
 
@@ -6,30 +6,32 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::{Node, Role};
 use crate::machine::host_name;
 use crate::snowflake::Reading;
-use crate::store::{History, NodeRow, StoreError, StoreInfo, StoreResult};
+use crate::store::{History, Lane, NodeRow, StoreError, StoreInfo, StoreResult};
 
 const PERIOD: Duration = Duration::from_millis(500);
 
 impl Node {
-    pub(super) async fn pulse(self: Arc<Self>) {
+    pub(super) async fn pulse(self: Arc<Self>, lane: Arc<Lane>) {
         let (mut pause, mut recovery, mut reload) = (PERIOD, None, false);
+        let mut copying = None;
         loop {
             tokio::time::sleep(pause).await;
             let began = Instant::now();
-            let mut beat = self.beat().await;
+            let mut beat = self.beat(&lane).await;
             // A connection that a proxy has closed is no outage.
             if beat.is_err() && began.elapsed() < PERIOD {
-                beat = self.beat().await;
+                beat = self.beat(&lane).await;
             }
             if self.stopped.load(Relaxed) {
                 return;
             }
-            if self.witness.take_missed() {
+            if lane.witness.take_missed() {
                 self.catalog
                     .entries()
                     .for_each(|entry| entry.drop_buffered());
@@ -43,20 +45,31 @@ impl Node {
             } else {
                 PERIOD / 2
             };
-            if self.health.report(failure.clone().map(Into::into)) {
+            if lane.health.report(failure.clone().map(Into::into)) {
+                let store = lane.location.to_string();
                 match failure {
-                    None => tracing::info!("the store is back"),
-                    Some(error) => tracing::error!(%error, "the store is down"),
+                    None => tracing::info!(store, "the store is back"),
+                    Some(error) => tracing::error!(store, %error, "the store is down"),
                 }
             }
             let followed = match beat {
                 Ok(history) if history.settling => {
                     reload = true;
-                    self.recover(&mut recovery, &history).await
+                    self.recover(&lane, &mut recovery, &history).await
                 }
                 Ok(history) => {
                     recovery = None;
-                    self.follow(history.info.revision, &mut reload).await
+                    if lane.index == 0 {
+                        self.follow(&lane, history.info.revision, &mut reload).await
+                    } else {
+                        // In a task, so that a frozen first lane holds up no other's heartbeat.
+                        if copying.as_ref().is_none_or(JoinHandle::is_finished) {
+                            copying = Some(tokio::spawn(
+                                self.clone().copy_tags(lane.clone(), history.info.revision),
+                            ));
+                        }
+                        Ok(())
+                    }
                 }
                 Err(_) => Ok(()),
             };
@@ -66,23 +79,25 @@ impl Node {
         }
     }
 
-    async fn follow(&self, revision: i64, reload: &mut bool) -> StoreResult<()> {
+    async fn follow(&self, lane: &Lane, revision: i64, reload: &mut bool) -> StoreResult<()> {
         if matches!(self.role, Role::Tool { .. }) {
             return Ok(());
         }
         // Tags that were written back keep their revisions, which may be below the catalog's.
         if *reload {
-            self.load(&mut *self.revision.lock().await).await?;
+            self.load(lane).await?;
             *reload = false;
         }
         self.catch_up(revision).await
     }
 
-    pub(super) async fn beat(&self) -> StoreResult<History> {
+    pub(super) async fn beat(&self, lane: &Lane) -> StoreResult<History> {
         let began = Instant::now();
-        self.witness.row.get_or_init(|| self.row());
-        let history = self.witness.beat().await?;
-        self.observe_clock(&history.info, began);
+        lane.witness.row.get_or_init(|| self.row());
+        let history = lane.witness.beat().await?;
+        if lane.index == 0 {
+            self.observe_clock(&history.info, began);
+        }
         Ok(history)
     }
 

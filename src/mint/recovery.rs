@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::Node;
 use super::entry::Entry;
-use crate::store::{History, Leaf, Step, Store, StoreResult, TagRow};
+use crate::store::{Companion, History, Lane, Leaf, Step, Store, StoreResult, TagRow};
 use crate::tag::{self, Definition, Mode};
 
 const MIN_LEASE: Duration = Duration::from_secs(5);
@@ -41,13 +41,16 @@ impl Node {
     /// Moves the recovery on, after each heartbeat that finds the store settling.
     pub(super) async fn recover(
         self: &Arc<Self>,
+        lane: &Arc<Lane>,
         state: &mut Option<Recovery>,
         seen: &History,
     ) -> StoreResult<()> {
         let now = Instant::now();
         state.take_if(|recovery| recovery.epoch != seen.epoch);
         let recovery = state.get_or_insert_with(|| {
-            self.sequences.end_lease();
+            if lane.index == 0 {
+                self.sequences.end_lease();
+            }
             Recovery {
                 epoch: seen.epoch,
                 began: now,
@@ -63,12 +66,14 @@ impl Node {
             recovery.settling_time = Some(done.await.expect("a repair does not panic")?);
         }
         match (&recovery.work, recovery.settling_time) {
-            (Some(_), _) => drop(self.store.record(seen, Step::Progress).await?),
-            (None, None) => recovery.work = Some(tokio::spawn(self.clone().report(seen.epoch))),
+            (Some(_), _) => drop(lane.store.record(seen, Step::Progress).await?),
+            (None, None) => {
+                recovery.work = Some(tokio::spawn(self.clone().report(lane.clone(), seen.epoch)))
+            }
             (None, Some(time)) => {
                 let is_due = now - recovery.began >= time && now - recovery.progress.1 >= STILLNESS;
-                if is_due && self.store.record(seen, Step::Progress).await? {
-                    let finish = self.clone().finish(seen.clone());
+                if is_due && lane.store.record(seen, Step::Progress).await? {
+                    let finish = self.clone().finish(lane.clone(), seen.clone());
                     recovery.work = Some(tokio::spawn(async move { finish.await.map(|()| time) }));
                 }
             }
@@ -77,40 +82,48 @@ impl Node {
     }
 
     /// Writes back all that this node knows and the store lacks. Returns the settling time.
-    async fn report(self: Arc<Self>, epoch: i64) -> StoreResult<Duration> {
-        let leases = self
+    async fn report(self: Arc<Self>, lane: Arc<Lane>, epoch: i64) -> StoreResult<Duration> {
+        let leases = lane
             .store
             .members()
             .await?
             .into_iter()
             .map(|m| m.lease_ms.unsigned_abs());
         let lease = Duration::from_millis(leases.max().unwrap_or(0)).max(self.config.lease);
-        for generator in self.generators.iter() {
+        for generator in self.generators.iter().filter(|_| lane.index == 0) {
             generator.reclaim().await?;
         }
         let mut entries: Vec<_> = self.catalog.entries().collect();
         entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         for entries in entries.chunks(500) {
             let names: Vec<_> = entries.iter().map(|entry| &*entry.name).collect();
-            let rows = self.store.find_tags(&names).await?;
+            let rows = lane.store.find_tags(&names).await?;
             let repairs = entries.iter().map(|entry| {
                 let row = rows.iter().find(|row| *row.name == *entry.name).cloned();
                 let row = row.unwrap_or_else(|| TagRow::empty(entry.name.to_string()));
-                self.clone().repair(entry.clone(), row)
+                self.clone().repair(lane.clone(), entry.clone(), row)
             });
             self.each(repairs).await?;
         }
-        self.witness.reported(epoch);
+        lane.witness.reported(epoch);
         Ok(lease.max(MIN_LEASE).mul_f64(1.1) + Duration::from_millis(100))
     }
 
-    async fn repair(self: Arc<Self>, entry: Arc<Entry>, mut row: TagRow) -> StoreResult<()> {
-        let (store, name, mark) = (&*self.store, &*entry.name, entry.mark());
+    async fn repair(
+        self: Arc<Self>,
+        lane: Arc<Lane>,
+        entry: Arc<Entry>,
+        mut row: TagRow,
+    ) -> StoreResult<()> {
+        let (store, name, mark) = (&*lane.store, &*entry.name, entry.mark());
         let (was_missing, stored) = (row.companion.is_none(), row.companion.as_ref());
+        // Another lane copies its tags from the first again, in their order, and with its counters.
+        let is_lost = |ours: &&Companion| stored.is_none_or(|c| c.revision < ours.revision);
         let lost_change = entry
             .companion
             .as_ref()
-            .filter(|ours| stored.is_none_or(|c| c.revision < ours.revision));
+            .filter(is_lost)
+            .filter(|_| lane.index == 0);
         // A section's ceiling can be lost although another keeps the tag's counter above the mark.
         let has_sections = stored.is_some_and(|c| c.mode == Mode::Sequence.name());
         let lost_range = mark.highest >= row.counter() || (has_sections && mark.highest > 0);
@@ -127,7 +140,7 @@ impl Node {
             tag::adopt(store, name).await?;
         }
         if let Some(companion) = lost_change {
-            store.restore_tag(name, companion).await?;
+            store.restore_tag(name, companion, None).await?;
         }
         let definition = Definition::of(name, entry.companion.as_ref()).ok();
         let is_segment = definition
@@ -158,11 +171,11 @@ impl Node {
         store.raise_counter(&row, to.max(row.counter())).await
     }
 
-    async fn finish(self: Arc<Self>, seen: History) -> StoreResult<()> {
+    async fn finish(self: Arc<Self>, lane: Arc<Lane>, seen: History) -> StoreResult<()> {
         let gap = self.config.rewind_skip;
-        let skipped = self.skip(gap, 10, false).await?.len();
+        let skipped = self.skip(&lane, gap, 10, false).await?.len();
         let ended_ms = self.clock.store_ms();
-        if self.store.record(&seen, Step::Finish { ended_ms }).await? {
+        if lane.store.record(&seen, Step::Finish { ended_ms }).await? {
             tracing::warn!(
                 tags = skipped,
                 gap,
@@ -177,13 +190,14 @@ impl Node {
     /// less. Returns each tag with its counter before and after.
     pub(super) async fn skip(
         &self,
+        lane: &Lane,
         gap: u64,
         share: u64,
         dry_run: bool,
     ) -> StoreResult<Vec<(String, i64, i64)>> {
         let (mut skipped, mut after) = (Vec::new(), String::new());
         loop {
-            let rows = self.store.list_tags(&after, PAGE).await?;
+            let rows = lane.store.list_tags(&after, PAGE).await?;
             let last = rows
                 .last()
                 .filter(|last| rows.len() == PAGE as usize && last.name != after);
@@ -198,7 +212,7 @@ impl Node {
                 let to = beyond(&row, row.counter(), gap, share);
                 skipped.push((row.name.clone(), row.counter(), to));
                 raises.extend(
-                    (!dry_run && to > row.counter()).then(|| raise(self.store.clone(), row, to)),
+                    (!dry_run && to > row.counter()).then(|| raise(lane.store.clone(), row, to)),
                 );
             }
             self.each(raises).await?;

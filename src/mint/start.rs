@@ -8,12 +8,13 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::lanes::cannot_use;
 use super::{Node, Role};
-use crate::config::bad_config;
+
 use crate::snowflake::DEFAULT_LAYOUT;
-use crate::store::{Opening, StoreError};
+use crate::store::{Lane, StoreError};
 use crate::tag::Intent;
-use crate::{Error, ErrorKind, Result};
+use crate::{ErrorKind, Result};
 
 /// A node that has been silent this long is dropped from the listing.
 const FORGET_NODES_MS: i64 = 24 * 3_600_000;
@@ -22,25 +23,33 @@ impl Node {
     /// One attempt, which may be repeated after a `store_unavailable`. Returns how many migrations
     /// the store lacked.
     pub async fn start(self: Arc<Self>) -> Result<usize> {
-        let migrated = self.open_store().await.map_err(|e| self.cannot_start(e))?;
+        let (first, opened) = (self.lanes[0].clone(), self.open_store().await);
+        let migrated = match opened.map_err(|error| cannot_use(&first, error)) {
+            Err(error) if error.kind().is_transient() && matches!(self.role, Role::Server(_)) => {
+                self.health.report(Some(error.clone()));
+                self.start_other_lanes();
+                return Err(error);
+            }
+            opened => opened?,
+        };
         self.health.report(None);
         if matches!(self.role, Role::Tool { .. }) {
             self.started.set(true);
             return Ok(migrated);
         }
-        if let Role::Server(address) = self.role {
-            let url = self.own_url(address).await;
-            self.sequences.url.get_or_init(|| url);
-        }
+        self.advertise().await;
+        self.start_other_lanes();
         for generator in self.generators.iter().filter(|g| !g.setup.built_in) {
             generator.check_record().await?;
         }
-        self.join().await.map_err(|e| self.cannot_start(e))?;
+        self.join(&first)
+            .await
+            .map_err(|error| cannot_use(&first, error))?;
         for spec in &self.config.tags {
             self.registry().register(spec, Intent::Ensure).await?;
             self.refresh(&[&spec.name]).await?;
         }
-        self.background.spawn(self.clone().pulse());
+        self.background.spawn(self.clone().pulse(first));
         // An outage from here on leaves the node ready, as it would a moment later.
         let _ = self.health.unless_down(self.prepare()).await;
         self.started.set(true);
@@ -50,8 +59,9 @@ impl Node {
     /// Gives a command the heartbeat that it needs to take IDs, and waits out a recovery.
     pub(super) async fn begin_pulse(self: Arc<Self>) -> Result<()> {
         let patience = self.config.lease + Duration::from_secs(20);
-        self.background.spawn(self.clone().pulse());
-        let _ = self.beat().await;
+        self.background
+            .spawn(self.clone().pulse(self.lanes[0].clone()));
+        let _ = self.beat(&self.lanes[0]).await;
         let trusted = self.witness.guard(async { Ok(()) });
         let late = || {
             self.health
@@ -65,11 +75,9 @@ impl Node {
     }
 
     async fn open_store(&self) -> Result<usize, StoreError> {
-        let opening = Opening {
-            create: self.role != Role::Tool { create: false },
-            expect_id: self.config.expect_store.as_deref(),
-        };
-        let migrated = self.store.open(opening).await?;
+        let migrated = self
+            .open_lane(&self.lanes[0], self.role != Role::Tool { create: false })
+            .await?;
         let began = Instant::now();
         let info = self.store.info().await?;
         self.observe_clock(&info, began);
@@ -84,29 +92,71 @@ impl Node {
         }
         if address.ip().is_unspecified() {
             let reaches = |ip: &IpAddr| ip.is_ipv4() || address.is_ipv6();
-            address.set_ip(
-                self.location
-                    .local_ip()
-                    .await
-                    .filter(reaches)
-                    .unwrap_or(Ipv4Addr::LOCALHOST.into()),
-            );
+            let mut ip = None;
+            for lane in &self.lanes {
+                if ip.is_none() {
+                    ip = lane.location.local_ip().await.filter(reaches);
+                }
+            }
+            address.set_ip(ip.unwrap_or(Ipv4Addr::LOCALHOST.into()));
         }
         format!("http://{address}")
     }
 
-    async fn join(&self) -> Result<(), StoreError> {
-        self.beat().await?;
-        let long_ago = self.clock.store_ms() - FORGET_NODES_MS;
-        self.store.remove_nodes_unseen_since(long_ago).await?;
-        self.load(&mut *self.revision.lock().await).await
+    async fn join(&self, lane: &Lane) -> Result<(), StoreError> {
+        self.beat(lane).await?;
+        lane.store
+            .remove_nodes_unseen_since(self.clock.store_ms() - FORGET_NODES_MS)
+            .await?;
+        self.load(lane).await
     }
 
-    fn cannot_start(&self, error: StoreError) -> Error {
-        let detail = format!("cannot use the store {}: {error}", self.location);
-        match error {
-            StoreError::Unavailable(_) => ErrorKind::StoreUnavailable.with(detail),
-            StoreError::Refused(_) => bad_config(detail),
+    /// Each lane but the first joins when it can, and is down until then.
+    fn start_other_lanes(self: &Arc<Self>) {
+        if !self.lanes_started.swap(true, Relaxed) {
+            for lane in &self.lanes[1..] {
+                lane.health.report(Some(
+                    ErrorKind::StoreUnavailable.with("this lane is being opened"),
+                ));
+                self.background
+                    .spawn(self.clone().start_other_lane(lane.clone()));
+            }
+        }
+    }
+
+    async fn start_other_lane(self: Arc<Self>, lane: Arc<Lane>) {
+        let join = async || {
+            self.open_lane(&lane, false).await?;
+            self.advertise().await;
+            self.join(&lane).await
+        };
+        let mut last = None;
+        while let Err(error) = join().await {
+            if last.replace(error.clone()).as_ref() != Some(&error) {
+                tracing::error!(store = %lane.location, %error, "a lane is closed");
+            }
+            lane.health.report(Some(cannot_use(&lane, error)));
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        lane.health.report(None);
+        // With the first lane down, this one's copy of the tags is enough to serve segments.
+        self.background.spawn(self.clone().pulse(lane));
+        if self
+            .health
+            .unless_down(self.started.until(|&started| started.then_some(())))
+            .await
+            .is_err()
+        {
+            self.started.set(true);
+        }
+    }
+
+    async fn advertise(&self) {
+        if let Role::Server(address) = self.role
+            && self.sequences.url.get().is_none()
+        {
+            let url = self.own_url(address).await;
+            self.sequences.url.get_or_init(|| url);
         }
     }
 
@@ -141,6 +191,12 @@ impl Node {
         if self.stopped.swap(true, Relaxed) {
             return Ok(());
         }
+        for lane in self.lanes[1..]
+            .iter()
+            .filter(|lane| lane.health.outage().is_none())
+        {
+            let _ = tokio::time::timeout(self.config.request_timeout, lane.witness.leave()).await;
+        }
         let leave = async {
             self.sequences.leave().await?;
             for generator in self.generators.iter() {
@@ -152,7 +208,9 @@ impl Node {
         };
         let left = self.patiently("leaving the store", leave).await.flatten();
         let closed = ErrorKind::StoreUnavailable.with("this node has been closed");
-        self.health.report(Some(closed));
+        for lane in &self.lanes {
+            lane.health.report(Some(closed.clone()));
+        }
         left
     }
 }

@@ -12,6 +12,8 @@ pub(crate) struct Status {
     node: String,
     version: &'static str,
     store: StoreStatus,
+    /// Empty, unless there are `[[lanes]]`.
+    lanes: Vec<LaneStatus>,
     leases: Vec<LeaseStatus>,
     sequences: SequencesStatus,
     /// The live segment tags, emptiest first. Those that nobody asks for come last.
@@ -31,6 +33,16 @@ struct StoreStatus {
     /// How often the store has been found to have lost writes, and when it last resumed.
     rewinds: i64,
     last_rewind: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct LaneStatus {
+    url: String,
+    offset: i64,
+    stride: i64,
+    up: bool,
+    last_error: Option<String>,
+    rewinds: i64,
 }
 
 #[derive(Debug, Serialize)]
@@ -105,6 +117,19 @@ impl Node {
                 last_rewind: text::rfc3339(ended_ms).filter(|_| ended_ms > 0),
                 clock_lead_ms: self.clock.store_ms() - now_ms,
             },
+            lanes: self
+                .lanes
+                .iter()
+                .filter(|lane| lane.share.stride > 1)
+                .map(|lane| LaneStatus {
+                    url: lane.location.to_string(),
+                    offset: lane.share.offset,
+                    stride: lane.share.stride,
+                    up: lane.witness.row.get().is_some() && lane.health.outage().is_none(),
+                    last_error: lane.health.last_error().map(|error| error.to_string()),
+                    rewinds: lane.witness.rewinds().0,
+                })
+                .collect(),
             leases: leases.collect(),
             sequences: SequencesStatus {
                 url: self.sequences.url.get().cloned(),

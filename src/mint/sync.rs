@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 
 use super::entry::Entry;
 use super::{Node, Role};
-use crate::store::{Companion, StoreResult, TagRow};
+use crate::store::{Companion, Lane, StoreResult, TagRow};
 use crate::tag::{self, Definition};
 use crate::{ErrorKind, Result};
 
@@ -52,9 +52,20 @@ impl Node {
             if self.catalog.get(name).is_none() {
                 self.look_up(name)?.await.unwrap_or(Ok(()))?;
             }
-            call(self.catalog.get(name).ok_or_else(unknown)?).await
+            // Only the first lane can say for sure that there is no such tag.
+            let missing = || self.health.outage().unwrap_or_else(unknown);
+            call(self.catalog.get(name).ok_or_else(missing)?).await
         };
-        Box::pin(self.patiently("the search for this tag", find_and_call)).await?
+        let (timeout, health) = (self.config.request_timeout, &self.lane_to_read().health);
+        Box::pin(self.within(timeout, health, "the search for this tag", find_and_call)).await?
+    }
+
+    /// The first lane or, while that is down, one with a copy of its tags.
+    fn lane_to_read(&self) -> &Lane {
+        self.lanes
+            .iter()
+            .find(|lane| lane.health.outage().is_none())
+            .unwrap_or(&self.lanes[0])
     }
 
     fn look_up(self: &Arc<Self>, name: &str) -> Result<oneshot::Receiver<Result<()>>> {
@@ -74,7 +85,11 @@ impl Node {
     async fn answer_lookups(self: Arc<Self>) {
         while let Some(batch) = self.next_lookups() {
             let names: Vec<_> = batch.iter().map(|(name, _)| name.as_str()).collect();
-            let outcome = self.health.unless_down(self.refresh(&names)).await;
+            let outcome = self
+                .lane_to_read()
+                .health
+                .unless_down(self.refresh(&names))
+                .await;
             let outcome = outcome.and_then(|found| Ok(found?));
             for (_, sender) in batch {
                 let _ = sender.send(outcome.clone());
@@ -97,7 +112,7 @@ impl Node {
     /// Brings these tags in the catalog up to date.
     pub(super) async fn refresh(&self, names: &[&str]) -> StoreResult<()> {
         let _turn = self.revision.lock().await;
-        let mut rows = self.store.find_tags(names).await?;
+        let mut rows = self.lane_to_read().store.find_tags(names).await?;
         rows.retain(|row| !matches!(Definition::existing(row), Ok(None)));
         self.apply(&rows);
         Ok(())
@@ -116,12 +131,13 @@ impl Node {
     }
 
     /// Reads every tag.
-    pub(super) async fn load(&self, reached: &mut i64) -> StoreResult<()> {
-        let revision = self.store.info().await?.revision;
+    pub(super) async fn load(&self, lane: &Lane) -> StoreResult<()> {
+        let (store, mut reached) = (&lane.store, self.revision.lock().await);
+        let revision = store.info().await?.revision;
         // Names first: a registered tag has its companion before it has a row among them.
         let (mut by_sql, mut after) = (HashSet::new(), String::new());
         loop {
-            let names = self.store.leaf_names(&after, PAGE).await?;
+            let names = store.leaf_names(&after, PAGE).await?;
             let more = turn_page(&mut after, names.len(), names.last());
             by_sql.extend(names);
             if !more {
@@ -130,7 +146,7 @@ impl Node {
         }
         after.clear();
         loop {
-            let rows = self.store.companions(&after, PAGE).await?;
+            let rows = store.companions(&after, PAGE).await?;
             for row in &rows {
                 by_sql.remove(&row.name);
             }
@@ -143,7 +159,10 @@ impl Node {
         while by_sql.peek().is_some() {
             self.apply(&by_sql.by_ref().take(PAGE as usize).collect::<Vec<_>>());
         }
-        *reached = revision;
+        // Another lane's copy may be behind, or still under way.
+        if lane.index == 0 {
+            *reached = revision;
+        }
         Ok(())
     }
 
@@ -160,6 +179,9 @@ impl Node {
                 return None;
             }
             let entry = Entry::new(self, &row.name, companion, old.as_deref());
+            if revision(companion) == 0 {
+                self.unannounced.add(&entry.name);
+            }
             if let Some(generator) = entry.lease_ahead(serves) {
                 generator.start();
             }

@@ -69,7 +69,7 @@ impl Reply for Waiter {
 
 pub(crate) struct Buffer<S> {
     stock: Stock<Waiter>,
-    source: S,
+    pub source: S,
 }
 
 impl<S: Source> Buffer<S> {

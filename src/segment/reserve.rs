@@ -1,98 +1,37 @@
-//! Reserving a segment from the store: a read, arithmetic, and one compare-and-set.
+//! Reserving a segment from a store: a read, arithmetic, and one compare-and-set.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicUsize};
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::{Failure, Grant, Order, Pace, Source};
 use crate::background::backoff;
 use crate::run::Run;
-use crate::store::{Contest, Health, Store, StoreError, StoreResult, Witness};
+use crate::store::{Contest, Lane, StoreError, StoreResult};
 use crate::tag::{self, Counter};
 use crate::text::quoted;
 use crate::{Error, ErrorKind, Result};
 
 /// What the reservations of one node share.
 pub(crate) struct Reserving {
-    store: Arc<dyn Store>,
-    health: Arc<Health>,
-    witness: Arc<Witness>,
+    lanes: Vec<Arc<Lane>>,
     pace: Pace,
     /// Retries pass here, so that tags whose rows are locked cannot take every connection.
     retries: Semaphore,
 }
 
 impl Reserving {
-    pub fn new(
-        store: Arc<dyn Store>,
-        health: Arc<Health>,
-        witness: Arc<Witness>,
-        pace: Pace,
-    ) -> Arc<Self> {
+    pub fn new(lanes: Vec<Arc<Lane>>, pace: Pace) -> Arc<Self> {
+        let retries = Semaphore::new(2);
         Arc::new(Self {
-            store,
-            health,
-            witness,
+            lanes,
             pace,
-            retries: Semaphore::new(2),
+            retries,
         })
-    }
-
-    /// Reserves exactly `count` IDs and no more, for a process that keeps no buffer.
-    pub async fn exactly(&self, name: &str, count: u64) -> Result<Run> {
-        let whole = |counter: &Counter, left| match left >= count {
-            true => Ok(count),
-            false => Err(exhausted(name, counter, left)),
-        };
-        Ok(self
-            .witness
-            .guard(self.reserve(name, 0, whole, |error| error))
-            .await??
-            .run)
-    }
-
-    /// The outer error leaves open whether the range was reserved, so the range is never used.
-    async fn reserve<E>(
-        &self,
-        name: &str,
-        above: i64,
-        size: impl Fn(&Counter, u64) -> Result<u64, E>,
-        refused: fn(Error) -> E,
-    ) -> StoreResult<Result<Grant, E>> {
-        let (began, mut contest) = (Instant::now(), Contest::default());
-        loop {
-            let row = self.store.read_tag(name).await?.row;
-            if row.counter() <= above {
-                const CAUSE: &str = "a counter is below an ID that it had given out";
-                self.witness.suspect(CAUSE);
-                return Err(StoreError::Unavailable(CAUSE.into()));
-            }
-            let planned = Counter::of(&row).map_err(refused).and_then(|counter| {
-                let start = row.counter();
-                let left = u64::try_from(counter.limit - start + 1).unwrap_or(0);
-                let run = Run::new(start, size(&counter, left)?);
-                let step = counter.step;
-                Ok(Grant { run, step })
-            });
-            let grant = match planned {
-                Ok(grant) => grant,
-                refusal => return Ok(refusal),
-            };
-            if row.companion.is_none() {
-                tag::adopt(&*self.store, name).await?;
-                continue;
-            }
-            let Run { start, count, .. } = grant.run;
-            let end = start + count as i64;
-            if self.store.reserve(&row, end).await? {
-                let took_ms = began.elapsed().as_millis() as u64;
-                tracing::info!(tag = name, start, end, took_ms, "reserved a segment");
-                return Ok(Ok(grant));
-            }
-            contest.lost().await?;
-        }
     }
 }
 
@@ -104,10 +43,111 @@ fn exhausted(name: &str, counter: &Counter, left: u64) -> Error {
     })
 }
 
-/// The store, as the source of one tag's ranges.
+/// A node's stores, as the source of one tag's ranges.
 pub(crate) struct Reserver {
-    pub name: Arc<str>,
-    pub shared: Arc<Reserving>,
+    name: Arc<str>,
+    shared: Arc<Reserving>,
+    /// The revision of the tag that this node knows. A lane with an older copy is not used.
+    pub revision: AtomicI64,
+    /// The lane that gave the last range.
+    last_lane: AtomicUsize,
+}
+
+impl Reserver {
+    pub fn new(name: Arc<str>, shared: Arc<Reserving>) -> Self {
+        Self {
+            name,
+            shared,
+            revision: AtomicI64::new(0),
+            last_lane: AtomicUsize::new(0),
+        }
+    }
+
+    /// Reserves exactly `count` IDs and no more, for a process that keeps no buffer.
+    pub async fn exactly(self, count: u64) -> Result<Run> {
+        let whole = |counter: &Counter, left| match left >= count {
+            true => Ok(count),
+            false => Err(exhausted(&self.name, counter, left)),
+        };
+        let lane = &self.shared.lanes[0];
+        Ok(lane
+            .witness
+            .guard(self.reserve(lane, 0, whole, |error| error))
+            .await??
+            .run)
+    }
+
+    /// The outer error leaves open whether the range was reserved, so the range is never used.
+    async fn reserve<E>(
+        &self,
+        lane: &Lane,
+        above: i64,
+        size: impl Fn(&Counter, u64) -> Result<u64, E>,
+        refused: fn(Error) -> E,
+    ) -> StoreResult<Result<Grant, E>> {
+        let (name, began, mut contest) = (&*self.name, Instant::now(), Contest::default());
+        loop {
+            let row = lane.store.read_tag(name).await?.row;
+            let copied = row
+                .leaf
+                .as_ref()
+                .and(row.companion.as_ref())
+                .map(|c| c.revision);
+            if lane.index > 0 && copied < Some(self.revision.load(Relaxed)) {
+                return Err(StoreError::Unavailable(
+                    "this lane has not copied the tag yet".into(),
+                ));
+            }
+            if row.counter() <= above && self.last_lane.load(Relaxed) == lane.index {
+                const CAUSE: &str = "a counter is below an ID that it had given out";
+                lane.witness.suspect(CAUSE);
+                return Err(StoreError::Unavailable(CAUSE.into()));
+            }
+            let planned = Counter::of(&row).map_err(refused).and_then(|counter| {
+                // Above this node's last ID too, so that its IDs rise from one lane to another.
+                let (start, left) = lane.share.from(row.counter().max(above + 1), counter.limit);
+                let run = Run {
+                    start,
+                    count: size(&counter, left)?,
+                    stride: lane.share.stride,
+                };
+                Ok(Grant {
+                    run,
+                    step: counter.step,
+                })
+            });
+            let grant = match planned {
+                Ok(grant) => grant,
+                refusal => return Ok(refusal),
+            };
+            if row.companion.is_none() {
+                tag::adopt(&*lane.store, name).await?;
+                continue;
+            }
+            let (start, end) = (grant.run.start, grant.run.at(grant.run.count - 1) + 1);
+            if lane.store.reserve(&row, end).await? {
+                let took_ms = began.elapsed().as_millis() as u64;
+                let offset = (lane.share.stride > 1).then_some(lane.share.offset);
+                tracing::info!(
+                    tag = name,
+                    start,
+                    end,
+                    took_ms,
+                    lane = offset,
+                    "reserved a segment"
+                );
+                return Ok(Ok(grant));
+            }
+            contest.lost().await?;
+        }
+    }
+
+    fn lanes_up(&self) -> impl Iterator<Item = &Arc<Lane>> + Clone {
+        self.shared
+            .lanes
+            .iter()
+            .filter(|lane| lane.health.outage().is_none())
+    }
 }
 
 impl Source for Reserver {
@@ -124,38 +164,48 @@ impl Source for Reserver {
             }
             _ => Ok(order.size(counter.step, counter.max_step).min(left)),
         };
+        // The first lane that is up, and after each failure the next.
+        let turn = failures as usize % self.lanes_up().count().max(1);
+        let lane = self.lanes_up().nth(turn).unwrap_or(&shared.lanes[0]);
         let attempt = async {
             let _permit = match failures {
                 0 | 1 => None,
                 _ => Some(shared.retries.acquire().await),
             };
             // Boxed, so that the tasks that wait out an outage stay small.
-            Box::pin(shared.witness.guard(shared.reserve(
-                name,
-                order.above,
-                size,
-                Failure::Refused,
-            )))
+            Box::pin(
+                lane.witness
+                    .guard(self.reserve(lane, order.above, size, Failure::Refused)),
+            )
             .await
         };
-        match shared.health.unless_down(attempt).await {
-            Ok(Ok(answer)) => answer,
+        match lane.health.unless_down(attempt).await {
+            Ok(Ok(answer)) => answer.inspect(|_| self.last_lane.store(lane.index, Relaxed)),
             Ok(Err(error)) => {
                 tracing::warn!(tag = name, %error, "a refill failed and will be tried again");
                 Err(Failure::Retry)
             }
+            Err(_) if self.lanes_up().next().is_some() => Err(Failure::Retry),
             Err(outage) => Err(Failure::Down(outage)),
         }
     }
 
     async fn pause(&self, failures: u32, down: bool) -> bool {
-        let health = &self.shared.health;
-        if down {
-            health.until_up().await;
-        } else {
+        let pause = sleep(backoff(
+            failures,
+            Duration::from_millis(20),
+            Duration::from_secs(2),
+        ));
+        match &self.shared.lanes[..] {
+            [only] if down => only.health.until_up().await,
             // An outage cuts it short, so that the next attempt tells the waiting callers.
-            let pause = backoff(failures, Duration::from_millis(20), Duration::from_secs(2));
-            let _ = health.unless_down(tokio::time::sleep(pause)).await;
+            [only] => drop(only.health.unless_down(pause).await),
+            _ if down => {
+                while self.lanes_up().next().is_none() {
+                    sleep(Duration::from_millis(200)).await;
+                }
+            }
+            _ => pause.await,
         }
         down
     }

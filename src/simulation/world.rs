@@ -110,7 +110,7 @@ impl World {
         let node = Node::on(
             config,
             role,
-            link.clone(),
+            vec![link.clone()],
             link.clone(),
             Background::current(),
         )
@@ -176,7 +176,8 @@ impl World {
         let (kind, with_deaths) = (fastrand::u8(..3), self.plot == Plot::RewindsWithDeaths);
         let (is_failover, is_restore) = (kind == 0, kind == 1);
         let witness = self.processes[0].clone();
-        if fastrand::bool() {
+        let adds_tag = fastrand::bool();
+        if adds_tag {
             // A tag that the store will not even have heard of.
             let late = TagSpec::segment("late").step(5).max_step(5);
             let _ = witness.node.register(late, Intent::Ensure).await;
@@ -188,8 +189,8 @@ impl World {
         })
         .await;
         if with_deaths && fastrand::bool() {
-            // A new server shows by itself. Otherwise, someone must be left who can tell.
-            let victims = if is_failover { 0 } else { 1 }..self.processes.len();
+            // A new server shows by itself. Of a lost tag or a restore, someone must be left to tell.
+            let victims = if is_failover && !adds_tag { 0 } else { 1 }..self.processes.len();
             victims
                 .rev()
                 .filter(|_| fastrand::bool())

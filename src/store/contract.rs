@@ -31,6 +31,7 @@ struct Fixture {
 const CREATE: Opening<'_> = Opening {
     create: true,
     expect_id: None,
+    as_lane: false,
 };
 
 impl Fixture {
@@ -150,7 +151,7 @@ contract! {
     }
 
     async fn the_wrong_store_is_refused_and_left_untouched(fixture) {
-        let expecting = |id| Opening { create: true, expect_id: Some(id) };
+        let expecting = |id| Opening { expect_id: Some(id), ..CREATE };
         for opening in [expecting("other"), Opening::default()] {
             let refusal = fixture.unopened().open(opening).await;
             assert!(matches!(refusal, Err(StoreError::Refused(_))), "{refusal:?}");

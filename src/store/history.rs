@@ -1,12 +1,17 @@
-//! The statements behind noticing and repairing a store that has lost writes.
+//! The statements behind noticing and repairing a store that has lost writes, and behind lanes.
 
 use async_trait::async_trait;
 
 use super::driver::Condition::{AtLeast, AtMost, Exact};
 use super::driver::Priority::{Control, Normal};
-use super::driver::{Driver, RowUpdate};
+use super::driver::{Driver, Row, RowUpdate};
 use super::sql::{INFO, INFO_TABLES, SqlStore};
-use super::{Companion, History, HistoryStore, NodeRow, Step, StoreError, StoreResult, TagRow};
+use super::{
+    Companion, History, HistoryStore, LANE_FORMAT, LaneRow, Leaf, NodeRow, Share, Step, StoreError,
+    StoreResult, TagRow,
+};
+
+const LANE: &str = "residue, stride, store_id, is_first";
 
 #[async_trait]
 impl<D: Driver> HistoryStore for SqlStore<D> {
@@ -91,7 +96,12 @@ impl<D: Driver> HistoryStore for SqlStore<D> {
         self.update(Control, &rows).await
     }
 
-    async fn restore_tag(&self, name: &str, companion: &Companion) -> StoreResult<()> {
+    async fn restore_tag(
+        &self,
+        name: &str,
+        companion: &Companion,
+        leaf: Option<&Leaf>,
+    ) -> StoreResult<()> {
         let tag = RowUpdate::of("idmint_tag")
             .with("name", name)
             .when("revision", AtMost, companion.revision)
@@ -102,12 +112,59 @@ impl<D: Driver> HistoryStore for SqlStore<D> {
             .set("description", &companion.description)
             .raise("floor", companion.floor);
         let catalog = RowUpdate::of("idmint_catalog").with("singleton", 1);
-        self.update_held(
-            Normal,
-            vec![catalog.raise("revision", companion.revision), tag],
+        let mut rows = vec![catalog.raise("revision", companion.revision), tag];
+        let leaf = leaf.filter(|_| companion.mode == "segment");
+        rows.extend(leaf.map(|leaf| {
+            RowUpdate::of("leaf_alloc")
+                .when("biz_tag", Exact, name)
+                .set("step", leaf.step)
+                .set("description", &leaf.description)
+        }));
+        self.update_held(Normal, rows).await.map(drop)
+    }
+
+    async fn lanes(&self) -> StoreResult<Vec<LaneRow>> {
+        let decode = |row: &Row| {
+            Ok(LaneRow {
+                share: Share {
+                    offset: row.int(0)?,
+                    stride: row.int(1)?,
+                },
+                store_id: row.text(2),
+                is_first: row.int(3)? != 0,
+            })
+        };
+        self.select(
+            Control,
+            &format!("SELECT {LANE} FROM idmint_lane"),
+            &[],
+            decode,
         )
         .await
-        .map(drop)
+    }
+
+    async fn insert_lane(&self, lane: &LaneRow) -> StoreResult<bool> {
+        let values = [
+            lane.share.offset.into(),
+            lane.share.stride.into(),
+            (&lane.store_id).into(),
+            i64::from(lane.is_first).into(),
+        ];
+        self.insert(Control, &format!("idmint_lane ({LANE})"), &values)
+            .await
+    }
+
+    async fn fence_as_lane(&self) -> StoreResult<()> {
+        match self
+            .driver
+            .update(Control, &[self.fence().raise("min_format", LANE_FORMAT)])
+            .await?
+        {
+            true => Ok(()),
+            false => Err(StoreError::Unavailable(
+                "the store has changed meanwhile".into(),
+            )),
+        }
     }
 
     async fn raise_counter(&self, row: &TagRow, to: i64) -> StoreResult<()> {

@@ -12,7 +12,7 @@ pub(super) struct Migration {
     pub sqlite: &'static str,
 }
 
-const ALL: [Migration; 3] = [
+const ALL: [Migration; 4] = [
     Migration {
         version: 1,
         mysql: include_str!("../../migrations/mysql/0001_first.sql"),
@@ -27,6 +27,11 @@ const ALL: [Migration; 3] = [
         version: 3,
         mysql: include_str!("../../migrations/mysql/0003_recovery.sql"),
         sqlite: include_str!("../../migrations/sqlite/0003_recovery.sql"),
+    },
+    Migration {
+        version: 4,
+        mysql: include_str!("../../migrations/mysql/0004_lanes.sql"),
+        sqlite: include_str!("../../migrations/sqlite/0004_lanes.sql"),
     },
 ];
 

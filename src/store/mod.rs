@@ -11,6 +11,7 @@ mod contract;
 mod driver;
 mod health;
 mod history;
+mod lane;
 mod location;
 mod migrations;
 mod mysql;
@@ -28,18 +29,20 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub(crate) use health::Health;
+pub(crate) use lane::{Lane, Share};
 pub(crate) use location::Location;
 pub(crate) use rows::{
-    Companion, History, Leaf, Member, NodeRow, SectionRow, Slot, Step, StoreInfo, TagChange,
-    TagRead, TagRow,
+    Companion, History, LaneRow, Leaf, Member, NodeRow, SectionRow, Slot, Step, StoreInfo,
+    TagChange, TagRead, TagRow,
 };
 pub(crate) use witness::Witness;
 
 use crate::background::backoff;
 use crate::{Error, ErrorKind};
 
-/// The version of the stored format that this release reads and writes.
-pub(crate) const FORMAT: i64 = 1;
+/// The versions of the stored format: a store that has every ID, and one that is a lane.
+const PLAIN_FORMAT: i64 = 1;
+const LANE_FORMAT: i64 = 2;
 
 pub(crate) type StoreResult<T> = Result<T, StoreError>;
 
@@ -65,6 +68,8 @@ pub(crate) struct Opening<'a> {
     /// Whether to set up a store that has none of idmint's tables.
     pub create: bool,
     pub expect_id: Option<&'a str>,
+    /// Whether this process keeps to its share of the IDs.
+    pub as_lane: bool,
 }
 
 /// Writes return whether they happened; `false` means that what the caller had read is stale.
@@ -164,7 +169,7 @@ pub(crate) trait SectionStore: Send + Sync {
     ) -> StoreResult<bool>;
 }
 
-/// The part of a store that notices lost writes, and repairs them.
+/// The part of a store that notices lost writes, repairs them, and is copied between lanes.
 #[async_trait]
 pub(crate) trait HistoryStore: Send + Sync {
     /// Fails as [`Store::info`] does, and on a server that is read-only.
@@ -175,10 +180,21 @@ pub(crate) trait HistoryStore: Send + Sync {
     async fn renew_node(&self, node: &NodeRow, at_least: i64) -> StoreResult<bool>;
     /// Takes a step, if the epoch is still as `seen`.
     async fn record(&self, seen: &History, step: Step) -> StoreResult<bool>;
-    /// Writes a companion with its own revision, unless the stored one is newer.
-    async fn restore_tag(&self, name: &str, companion: &Companion) -> StoreResult<()>;
+    /// Writes a companion with its own revision, and the step and description of
+    /// `leaf`, unless the stored companion is newer.
+    async fn restore_tag(
+        &self,
+        name: &str,
+        companion: &Companion,
+        leaf: Option<&Leaf>,
+    ) -> StoreResult<()>;
     /// Raises the tag's counters, and its sections' ceilings, so that nothing below `to` is given out.
     async fn raise_counter(&self, row: &TagRow, to: i64) -> StoreResult<()>;
+
+    async fn lanes(&self) -> StoreResult<Vec<LaneRow>>;
+    async fn insert_lane(&self, lane: &LaneRow) -> StoreResult<bool>;
+    /// Stops every process that does not keep to a share of the IDs, for good.
+    async fn fence_as_lane(&self) -> StoreResult<()>;
 }
 
 /// A store at `location`. Nothing connects before its first call.

@@ -172,3 +172,11 @@ pub(crate) enum Step {
         ended_ms: i64,
     },
 }
+
+/// A row of `idmint_lane`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct LaneRow {
+    pub share: super::Share,
+    pub store_id: String,
+    pub is_first: bool,
+}

@@ -12,8 +12,8 @@ use super::driver::Condition::{AtMost, Exact};
 use super::driver::Priority::{self, Control, Normal};
 use super::driver::{Driver, DriverError, DriverResult, Row, RowUpdate, Value};
 use super::{
-    Companion, FORMAT, Leaf, NodeRow, Opening, Slot, Store, StoreError, StoreInfo, StoreResult,
-    TagChange, TagRead, TagRow, migrations,
+    Companion, LANE_FORMAT, Leaf, NodeRow, Opening, PLAIN_FORMAT, Slot, Store, StoreError,
+    StoreInfo, StoreResult, TagChange, TagRead, TagRow, migrations,
 };
 
 pub(super) const INFO: &str =
@@ -25,6 +25,7 @@ const MAX_LISTED: i64 = 100_000;
 pub(super) struct SqlStore<D> {
     pub(super) driver: D,
     id: OnceLock<String>,
+    format: OnceLock<i64>,
 }
 
 impl<D: Driver> SqlStore<D> {
@@ -32,6 +33,7 @@ impl<D: Driver> SqlStore<D> {
         Self {
             driver,
             id: OnceLock::new(),
+            format: OnceLock::new(),
         }
     }
 
@@ -65,12 +67,16 @@ impl<D: Driver> SqlStore<D> {
             .collect()
     }
 
+    fn format(&self) -> i64 {
+        self.format.get().copied().unwrap_or(PLAIN_FORMAT)
+    }
+
     /// The conditions on which this process may write at all.
     pub(super) fn fence(&self) -> RowUpdate<'_> {
         RowUpdate::of("idmint_store")
             .with("singleton", 1)
             .with("store_id", self.id.get().map_or("", String::as_str))
-            .when("min_format", AtMost, FORMAT)
+            .when("min_format", AtMost, self.format())
     }
 
     pub(super) async fn update(&self, by: Priority, rows: &[RowUpdate<'_>]) -> StoreResult<bool> {
@@ -124,8 +130,11 @@ impl<D: Driver> SqlStore<D> {
             Some(opened) if *opened != id => refused(format!(
                 "the database now holds store {id}, but this process started on store {opened}"
             )),
-            _ if min_format > FORMAT => refused(format!(
-                "the store needs format {min_format} and this release has {FORMAT}; upgrade idmint"
+            _ if min_format == LANE_FORMAT && self.format() < LANE_FORMAT => {
+                refused("the store is one of several lanes; list them all under [[lanes]]".into())
+            }
+            _ if min_format > LANE_FORMAT => refused(format!(
+                "the store needs format {min_format} and this release has {LANE_FORMAT}; upgrade idmint"
             )),
             _ => Ok(row),
         }
@@ -160,6 +169,13 @@ impl<D: Driver> SqlStore<D> {
 impl<D: Driver> Store for SqlStore<D> {
     async fn open(&self, opening: Opening<'_>) -> StoreResult<usize> {
         const HINT: &str = "run `idmint migrate` once as a user who may create tables";
+        self.format.get_or_init(|| {
+            if opening.as_lane {
+                LANE_FORMAT
+            } else {
+                PLAIN_FORMAT
+            }
+        });
         let history = match self.query(Control, migrations::HISTORY, &[]).await {
             Err(DriverError::NoTable(_)) => Vec::new(),
             history => history?,

@@ -194,32 +194,15 @@ fn the_examples_run_and_the_client_checks_certificates() {
     );
 
     let node = database.node().set("warm", "true").start();
-    let (port, folder, other) = (
-        Port::new(),
-        tempfile::tempdir().unwrap(),
-        tempfile::tempdir().unwrap(),
-    );
+    let [folder, other] = [(); 2].map(|()| tempfile::tempdir().unwrap());
     let certificates = Certificates::new(folder.path());
-    let config = format!(
-        "global\n  maxconn 50\nlisten ids\n  bind {} ssl crt {}\n  server node {}\n",
-        port.address(),
-        certificates.certificate.display(),
-        node.address()
-    );
-    std::fs::write(folder.path().join("config"), config).unwrap();
-    let mut haproxy = Command::new(find_program(&["haproxy"]));
-    haproxy
-        .args(["-db", "-f"])
-        .arg(folder.path().join("config"));
-    let _haproxy = Process::spawn(&mut haproxy, &folder.path().join("log"));
-    until("HAProxy listens", || {
-        std::net::TcpStream::connect(port.address()).is_ok()
-    });
+    let tls = format!("ssl crt {}", certificates.certificate.display());
+    let haproxy = Haproxy::start(&tls, &format!("  server node {}", node.address()));
     let run = |authority| {
         let mut client = example("client");
         client.env_clear().env("SSL_CERT_FILE", authority);
         client
-            .arg(format!("https://{}", port.address()))
+            .arg(format!("https://{}", haproxy.port.address()))
             .output()
             .unwrap()
     };

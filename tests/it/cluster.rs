@@ -2,7 +2,6 @@
 
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
-use std::process::Command;
 
 use crate::support::*;
 
@@ -52,8 +51,6 @@ fn a_rolling_restart_behind_haproxy_fails_no_request() {
             .start()
     };
     let nodes = [start(), start(), start()];
-    let (port, folder) = (Port::new(), tempfile::tempdir().unwrap());
-    let socket = folder.path().join("stats");
     let servers = nodes.iter().enumerate().map(|(index, node)| {
         format!(
             "  server node{index} {} check inter 100ms fall 1 rise 1\n",
@@ -61,21 +58,9 @@ fn a_rolling_restart_behind_haproxy_fails_no_request() {
         )
     });
     // No retries: the nodes alone must make this seamless.
-    let config = format!(
-        "global\n  maxconn 100\n  nbthread 1\n  stats socket {}\n\
-         listen ids\n  mode http\n  bind {}\n  retries 0\n  balance roundrobin\n  \
-         timeout connect 30s\n  timeout client 60s\n  timeout server 60s\n  timeout check 30s\n  \
-         option httpchk GET /readyz\n{}",
-        socket.display(),
-        port.address(),
-        servers.collect::<String>()
-    );
-    std::fs::write(folder.path().join("config"), config).unwrap();
-    let mut haproxy = Command::new(find_program(&["haproxy"]));
-    haproxy
-        .args(["-db", "-f"])
-        .arg(folder.path().join("config"));
-    let _haproxy = Process::spawn(&mut haproxy, &folder.path().join("log"));
+    let rules = "  mode http\n  retries 0\n  balance roundrobin\n  timeout check 30s\n  option httpchk GET /readyz\n";
+    let haproxy = Haproxy::start("", &format!("{rules}{}", servers.collect::<String>()));
+    let socket = haproxy.folder.path().join("stats");
     let all_up = || {
         let mut stats = String::new();
         if let Ok(mut stream) = UnixStream::connect(&socket) {
@@ -90,7 +75,7 @@ fn a_rolling_restart_behind_haproxy_fails_no_request() {
     };
     until("HAProxy has all three nodes", all_up);
 
-    let front = Http::new(&port.address());
+    let front = Http::new(&haproxy.port.address());
     let load = Load::start(&[&front; 6], &["/segment/order", "/snowflake"]);
     let _restarted = nodes.map(|node| {
         load.until_more(500);

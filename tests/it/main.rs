@@ -9,6 +9,7 @@ mod cluster;
 mod commands;
 mod connections;
 mod fallback;
+mod lanes;
 mod leaf;
 mod library;
 mod outages;

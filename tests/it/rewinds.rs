@@ -288,3 +288,57 @@ fn verify_passes_a_sound_cluster_and_catches_two_stores() {
     assert!(code == 1 && report.contains("\n  1\n"), "{report}");
     assert!(verify(&nodes, "nope").1.contains("unknown_tag"));
 }
+
+#[test]
+#[ignore = "slow, and needs galera-4; tests/galera runs it"]
+fn a_galera_cluster_behind_haproxy_loses_a_member_with_no_repeat_and_no_alarm() {
+    let ports = [(); 3].map(|()| [(); 3].map(|()| Port::new()));
+    let members = ports
+        .iter()
+        .map(|[group, ..]| group.address())
+        .collect::<Vec<_>>()
+        .join(",");
+    let member = |index: usize| {
+        let [group, ist, sst] = ports[index].each_ref().map(Port::address);
+        let options = format!(
+            "--wsrep-on=ON --wsrep-provider=/usr/lib/galera/libgalera_smm.so --binlog-format=ROW --wsrep-sst-method=skip \
+             --server-id=1{index} --wsrep-cluster-address=gcomm://{members} \
+             --wsrep-node-address={group} --wsrep-sst-receive-address={sst} \
+             --wsrep-provider-options=gmcast.listen_addr=tcp://{group};ist.recv_addr={ist};gcache.size=16M{}",
+            if index == 0 {
+                " --wsrep-new-cluster"
+            } else {
+                ""
+            }
+        );
+        MySql::own(&options.split(' ').collect::<Vec<_>>())
+    };
+    let members = [0, 1, 2].map(member);
+    let name = members[0].database();
+    let servers = members.iter().map(|member| {
+        format!(
+            "  server m{} {} check inter 200ms\n",
+            member.port.number,
+            member.port.address()
+        )
+    });
+    let balancer = Haproxy::start(
+        "",
+        &format!(
+            "  balance roundrobin\n  option redispatch\n{}",
+            servers.collect::<String>()
+        ),
+    );
+    let url = MySql::url_through(balancer.port.number, &name);
+    let nodes = [(); 3].map(|()| node(Setup::new(&url)).start());
+    let traffic = Traffic::on(&[&nodes[0], &nodes[1], &nodes[2]]);
+    (0..5).for_each(|_| traffic.flow());
+    members[1].kill();
+    until("two members are left", || {
+        let size = "SELECT variable_value FROM information_schema.global_status WHERE variable_name = 'wsrep_cluster_size'";
+        members[0].try_sql("", size).is_ok_and(|size| size == ["2"])
+    });
+    (0..5).for_each(|_| traffic.flow());
+    traffic.check(&[]);
+    assert!(nodes.iter().all(|node| rewinds(node) == 0));
+}

@@ -152,7 +152,7 @@ impl HistoryStore for Link {
         })
     }
 
-    async fn restore_tag(&self, name: &str, ours: &Companion) -> StoreResult<()> {
+    async fn restore_tag(&self, name: &str, ours: &Companion, _: Option<&Leaf>) -> StoreResult<()> {
         at_store!(self, [name, ours], |t| {
             if let Some(stored) = t
                 .companions
@@ -167,6 +167,18 @@ impl HistoryStore for Link {
                 };
             }
         })
+    }
+
+    async fn lanes(&self) -> StoreResult<Vec<LaneRow>> {
+        unreachable!("the simulation has one store")
+    }
+
+    async fn insert_lane(&self, _: &LaneRow) -> StoreResult<bool> {
+        unreachable!("the simulation has one store")
+    }
+
+    async fn fence_as_lane(&self) -> StoreResult<()> {
+        unreachable!("the simulation has one store")
     }
 
     async fn raise_counter(&self, row: &TagRow, to: i64) -> StoreResult<()> {

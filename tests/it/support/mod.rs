@@ -1,6 +1,7 @@
 //! What the tests share: stores, nodes, a faulty network, and a load generator.
 
 mod database;
+mod haproxy;
 mod history;
 mod http;
 mod load;
@@ -11,6 +12,7 @@ mod servers;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 pub use database::Database;
+pub use haproxy::Haproxy;
 pub use history::History;
 pub use http::{ADMIN_TOKEN, Answer, Http};
 pub use load::Load;

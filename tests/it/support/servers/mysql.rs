@@ -58,7 +58,10 @@ impl MySql {
         server.install();
         server.start();
         // On MySQL 8 this user is on caching_sha2_password.
-        server.sql("", "CREATE USER app@'%' IDENTIFIED BY 'p@ss/w0rd'");
+        server.sql(
+            "",
+            "CREATE USER IF NOT EXISTS app@'%' IDENTIFIED BY 'p@ss/w0rd'",
+        );
         Arc::new(server)
     }
 
@@ -128,7 +131,7 @@ impl MySql {
                 "the server stopped:\n{}",
                 self.log()
             );
-            self.try_sql("", "SELECT 1").is_ok()
+            self.try_sql("", "SELECT COUNT(*) FROM mysql.db").is_ok()
         });
         *self.process.lock().unwrap() = Some(process);
     }

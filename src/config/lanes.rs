@@ -1,0 +1,80 @@
+//! The `[[lanes]]` of the settings.
+
+use serde_json::Value;
+
+use super::keys::urls;
+use super::{Config, DEFAULT_DATABASE, bad_config};
+use crate::secret::Secret;
+use crate::store::{Location, Share};
+use crate::{Result, value};
+
+pub(super) const MAX_STRIDE: i64 = 1_000;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct LaneSpec {
+    url: Option<Secret>,
+    password: Option<Secret>,
+    offset: Option<i64>,
+}
+
+impl LaneSpec {
+    pub(super) fn set(&mut self, key: &str, given: &Value) -> Result<(), String> {
+        let file = || value::string(given).map(|path| Some(Secret::File(path.into())));
+        let done = match key {
+            "url" => urls(given).map(|urls| self.url = Some(Secret::Inline(urls.into()))),
+            "url_file" => file().map(|url| self.url = url),
+            "password_file" => file().map(|password| self.password = password),
+            "offset" => value::integer(given, 0..=MAX_STRIDE - 1).map(|n| self.offset = Some(n)),
+            _ => {
+                return Err(value::unknown_key(
+                    "lane key",
+                    key,
+                    &["url", "url_file", "password_file", "offset"],
+                ));
+            }
+        };
+        done.map_err(|fault| format!("{key} {fault}"))
+    }
+}
+
+impl Config {
+    /// Where each store is, and which IDs are its own. Without lanes there is one, with all of them.
+    pub(crate) fn stores(&self) -> Result<Vec<(Location, Share)>> {
+        self.checked_stores().map_err(bad_config)
+    }
+
+    fn checked_stores(&self) -> Result<Vec<(Location, Share)>, String> {
+        if self.lanes.is_empty() {
+            if self.stride.is_some() {
+                return Err("stride needs [[lanes]]".into());
+            }
+            let default = Secret::Inline(DEFAULT_DATABASE.into());
+            let url = self.database_url.as_ref().unwrap_or(&default);
+            return Ok(vec![(
+                Location::parse(url, self.database_password.as_ref())?,
+                Share::WHOLE,
+            )]);
+        }
+        let stride = self.stride.unwrap_or(self.lanes.len() as i64);
+        if self.database_url.is_some() || stride < 2 {
+            return Err("[[lanes]] replace database_url, and need two lanes or a stride; set one or the other".into());
+        }
+        let mut stores: Vec<(Location, Share)> = Vec::new();
+        for lane in &self.lanes {
+            let (url, offset) = lane
+                .url
+                .as_ref()
+                .zip(lane.offset)
+                .ok_or("each lane needs a url and an offset")?;
+            if offset >= stride || stores.iter().any(|(_, share)| share.offset == offset) {
+                return Err(format!(
+                    "each lane needs an offset of its own, from 0 to {}",
+                    stride - 1
+                ));
+            }
+            let password = lane.password.as_ref().or(self.database_password.as_ref());
+            stores.push((Location::parse(url, password)?, Share { stride, offset }));
+        }
+        Ok(stores)
+    }
+}

@@ -1,0 +1,93 @@
+//! A lane: one of a node's independent stores, with the IDs that are its to give.
+
+use std::sync::Arc;
+
+use super::{Health, LaneRow, Location, Store, Witness};
+use crate::machine::Machine;
+
+/// The IDs that are `offset` modulo `stride`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Share {
+    pub stride: i64,
+    pub offset: i64,
+}
+
+impl Share {
+    /// Every ID: the share of a store that is no lane.
+    pub const WHOLE: Self = Self {
+        stride: 1,
+        offset: 0,
+    };
+
+    /// The first ID of this share from `counter` on, and how many there are up to `limit`.
+    pub fn from(self, counter: i64, limit: i64) -> (i64, u64) {
+        let start = counter.saturating_add((self.offset - counter).rem_euclid(self.stride));
+        let span = u64::try_from(limit - start);
+        (
+            start,
+            span.map_or(0, |span| span / self.stride.unsigned_abs() + 1),
+        )
+    }
+}
+
+pub(crate) struct Lane {
+    /// Its place in the settings. Only lane 0 has snowflakes and sequences, and takes changes to tags.
+    pub index: usize,
+    pub location: Location,
+    pub share: Share,
+    pub store: Arc<dyn Store>,
+    pub health: Arc<Health>,
+    pub witness: Arc<Witness>,
+}
+
+impl Lane {
+    pub fn new(
+        index: usize,
+        (location, share): (Location, Share),
+        store: Arc<dyn Store>,
+        machine: &Arc<dyn Machine>,
+    ) -> Self {
+        let witness = Arc::new(Witness::new(store.clone(), machine.clone()));
+        Self {
+            index,
+            location,
+            share,
+            store,
+            health: Arc::default(),
+            witness,
+        }
+    }
+
+    /// The record that this lane's store should have of itself.
+    pub fn row(&self, store_id: &str) -> LaneRow {
+        LaneRow {
+            share: self.share,
+            store_id: store_id.into(),
+            is_first: self.index == 0,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_share_counts_exactly_its_own_ids() {
+        let mut rng = fastrand::Rng::with_seed(10);
+        for _ in 0..2_000 {
+            let stride = rng.i64(1..6);
+            let share = Share {
+                stride,
+                offset: rng.i64(0..stride),
+            };
+            let base = if rng.bool() { 1 } else { i64::MAX - 30 };
+            let (counter, limit) = (base + rng.i64(0..=30), base + rng.i64(0..30));
+            let own: Vec<_> = (counter..=limit)
+                .filter(|id| id % stride == share.offset)
+                .collect();
+            let (start, count) = share.from(counter, limit);
+            assert!(count == own.len() as u64 && own.first().is_none_or(|&first| first == start));
+        }
+    }
+}
