@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::Node;
+use super::recovery::beyond;
 use crate::config::bad_config;
 use crate::store::{Companion, Lane, LaneRow, Leaf, Opening, Share, StoreError, StoreResult};
 use crate::tag::{self, Mode};
@@ -83,6 +84,7 @@ impl Node {
                 "it is a lane of the store {first}, and the others are not"
             ));
         }
+        lane.records.get_or_init(|| rows);
         Ok(migrated)
     }
 
@@ -131,6 +133,7 @@ impl Node {
                 }
                 if lane.index > 0
                     && !known.contains(&row)
+                    && !own.contains(&row)
                     && !lane.store.list_tags("", 1).await?.is_empty()
                 {
                     return Err(StoreError::Refused(
@@ -142,17 +145,20 @@ impl Node {
             let checked = check.await;
             wanted.push(checked.map_err(|error| cannot_use(lane, error))?);
         }
+        // Counters that the first lane has lost must be back before they are copied.
+        self.clone().begin_pulse().await?;
         for (lane, row) in self.lanes.iter().zip(&wanted) {
             self.set_up(lane, row, &wanted[0])
                 .await
                 .map_err(|error| cannot_use(lane, error))?;
         }
-        Ok(())
+        self.stop().await
     }
 
     async fn set_up(&self, lane: &Lane, row: &LaneRow, first: &LaneRow) -> StoreResult<()> {
         if lane.store.lanes().await?.contains(row) {
-            return Ok(());
+            // A first lane that was restored from before the lanes has forgotten this one.
+            return self.store.insert_lane(row).await.map(drop);
         }
         // From here on, nodes that take every ID can reserve nothing, so the counters below are final.
         lane.store.fence_as_lane().await?;
@@ -174,7 +180,7 @@ impl Node {
                 }
             }
             self.copy_changes(lane, revision).await?;
-            lane.store.insert_lane(first).await?;
+            self.witness.guard(lane.store.insert_lane(first)).await?;
             lane.store.insert_lane(row).await?;
         }
         Ok(())
@@ -262,11 +268,18 @@ impl Node {
             .as_ref()
             .is_none_or(|c| c.mode == Mode::Segment.name());
         if let Some(leaf) = row.leaf.as_ref().filter(|_| is_segment) {
+            // A lane that has lost writes may have had this tag before, and issued from it.
+            let gap = if lane.witness.rewinds().0 > 0 {
+                self.config.rewind_skip
+            } else {
+                0
+            };
+            let max_id = beyond(&row, row.counter(), gap, 10);
             lane.store
                 .insert_leaf(
                     name,
                     &Leaf {
-                        max_id: row.counter(),
+                        max_id,
                         ..leaf.clone()
                     },
                 )

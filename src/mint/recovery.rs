@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::Node;
 use super::entry::Entry;
-use crate::store::{Companion, History, Lane, Leaf, Step, Store, StoreResult, TagRow};
+use crate::store::{Companion, Contest, History, Lane, Leaf, Step, Store, StoreResult, TagRow};
 use crate::tag::{self, Definition, Mode};
 
 const MIN_LEASE: Duration = Duration::from_secs(5);
@@ -90,6 +90,10 @@ impl Node {
             .into_iter()
             .map(|m| m.lease_ms.unsigned_abs());
         let lease = Duration::from_millis(leases.max().unwrap_or(0)).max(self.config.lease);
+        for record in lane.records.get().into_iter().flatten() {
+            lane.store.fence_as_lane().await?;
+            lane.store.insert_lane(record).await?;
+        }
         for generator in self.generators.iter().filter(|_| lane.index == 0) {
             generator.reclaim().await?;
         }
@@ -139,25 +143,29 @@ impl Node {
         if was_missing {
             tag::adopt(store, name).await?;
         }
-        if let Some(companion) = lost_change {
-            store.restore_tag(name, companion, None).await?;
-        }
         let definition = Definition::of(name, entry.companion.as_ref()).ok();
-        let is_segment = definition
-            .as_ref()
-            .is_some_and(|tag| tag.mode == Mode::Segment);
-        if is_segment && row.leaf.is_none() {
-            let leaf = Leaf {
+        let leaf = definition
+            .filter(|tag| tag.mode == Mode::Segment)
+            .map(|tag| Leaf {
                 max_id: mark.highest + 1,
-                step: mark
+                step: tag
+                    .options
                     .step
-                    .map_or(Mode::Segment.default_step(), |step| step as i64),
+                    .or(mark.step.map(|step| step as i64))
+                    .unwrap_or(Mode::Segment.default_step()),
                 description: entry
                     .companion
                     .as_ref()
                     .map(|c| c.description.clone())
                     .unwrap_or_default(),
-            };
+            });
+        if let Some(companion) = lost_change {
+            let stored_leaf = leaf
+                .as_ref()
+                .filter(|_| row.leaf.is_some() && companion.revision > 0);
+            store.restore_tag(name, companion, stored_leaf).await?;
+        }
+        if let Some(leaf) = leaf.filter(|_| row.leaf.is_none()) {
             store.insert_leaf(name, &leaf).await?;
         }
         row = store.read_tag(name).await?.row;
@@ -248,11 +256,16 @@ async fn raise(store: Arc<dyn Store>, row: TagRow, to: i64) -> StoreResult<()> {
     if row.companion.is_none() {
         tag::adopt(&*store, &row.name).await?;
     }
-    store.raise_counter(&row, to).await
+    // Starting the whole skip again would add another gap to every other tag.
+    let mut contest = Contest::default();
+    while let Err(error) = store.raise_counter(&row, to).await {
+        contest.lost().await.map_err(|_| error)?;
+    }
+    Ok(())
 }
 
 /// `counter` plus a gap, which takes at most one `share`th of what is left under the tag's limit.
-fn beyond(row: &TagRow, counter: i64, gap: u64, share: u64) -> i64 {
+pub(super) fn beyond(row: &TagRow, counter: i64, gap: u64, share: u64) -> i64 {
     let definition = Definition::of(&row.name, row.companion.as_ref());
     let limit = definition.unwrap_or_default().options.limit();
     let left = u64::try_from(limit - counter + 1).unwrap_or(0);

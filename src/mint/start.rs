@@ -32,7 +32,6 @@ impl Node {
             }
             opened => opened?,
         };
-        self.health.report(None);
         if matches!(self.role, Role::Tool { .. }) {
             self.started.set(true);
             return Ok(migrated);
@@ -49,6 +48,7 @@ impl Node {
             self.registry().register(spec, Intent::Ensure).await?;
             self.refresh(&[&spec.name]).await?;
         }
+        self.health.report(None);
         self.background.spawn(self.clone().pulse(first));
         // An outage from here on leaves the node ready, as it would a moment later.
         let _ = self.health.unless_down(self.prepare()).await;

@@ -51,7 +51,8 @@ impl Sequences {
             .into_iter()
             .filter(|tag| tag.unsettled.load(Relaxed))
         {
-            let rows = store.sections(&tag.name).await?;
+            let mut rows = store.sections(&tag.name).await?;
+            rows.retain(|row| (0..tag.sections.len() as i64).contains(&row.section));
             if rows.len() == tag.sections.len() {
                 tables.push((tag, rows));
             } else if store

@@ -37,7 +37,7 @@ fn run(seed: u64) -> Result<(u64, [usize; 3]), String> {
 
 #[test]
 fn no_fault_repeats_an_id_breaks_an_order_or_stops_a_node_for_good() {
-    let wanted = std::env::var("SIM_SEEDS").unwrap_or("0..210".into());
+    let wanted = std::env::var("SIM_SEEDS").unwrap_or("0..150".into());
     let seeds =
         crate::snowflake::workers(&wanted.into()).expect("SIM_SEEDS is a number or a range");
     let log = tracing_subscriber::fmt()

@@ -171,8 +171,13 @@ impl<D: Driver> HistoryStore for SqlStore<D> {
         let name = &row.name;
         if row.leaf.is_some() {
             let leaf = RowUpdate::of("leaf_alloc").when("biz_tag", Exact, name);
-            self.update_held(Normal, vec![leaf.raise("max_id", to)])
-                .await?;
+            // Only Leaf nodes depend on this one, and a stuck one may have it locked.
+            if let Err(error) = self
+                .update_held(Normal, vec![leaf.raise("max_id", to)])
+                .await
+            {
+                tracing::warn!(tag = name, %error, "cannot raise max_id");
+            }
         }
         // First, so that a section which is made meanwhile starts above it.
         let tag = RowUpdate::of("idmint_tag")

@@ -1,6 +1,6 @@
 //! A lane: one of a node's independent stores, with the IDs that are its to give.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{Health, LaneRow, Location, Store, Witness};
 use crate::machine::Machine;
@@ -38,6 +38,8 @@ pub(crate) struct Lane {
     pub store: Arc<dyn Store>,
     pub health: Arc<Health>,
     pub witness: Arc<Witness>,
+    /// What its store recorded of the lanes when it was opened, in case it forgets.
+    pub records: OnceLock<Vec<LaneRow>>,
 }
 
 impl Lane {
@@ -54,6 +56,7 @@ impl Lane {
             share,
             store,
             health: Arc::default(),
+            records: OnceLock::new(),
             witness,
         }
     }

@@ -80,7 +80,7 @@ pub(crate) trait Store: SectionStore + HistoryStore {
     async fn open(&self, opening: Opening<'_>) -> StoreResult<usize>;
     /// Fails if the store is not the one that was opened, or no longer accepts this release.
     async fn info(&self) -> StoreResult<StoreInfo>;
-    /// Ends the idle connections politely.
+    /// Ends the idle connections politely, and the others when their calls end.
     async fn close(&self);
 
     async fn read_tag(&self, name: &str) -> StoreResult<TagRead>;

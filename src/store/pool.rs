@@ -62,12 +62,14 @@ impl<C: Connection + 'static> Pool<C> {
             return Err(DriverError::Other(StoreError::Unavailable(reason)));
         };
         let work = async {
+            let breaks = self.breaks();
             let mut connection = match self.take_idle() {
                 Some(connection) => connection,
                 None => Box::pin(connect).await?,
             };
             let result = call(&mut connection).await;
-            if !matches!(result, Err(DriverError::Connection(_))) {
+            // One that was in use when the others were dropped may lead to the old primary.
+            if !matches!(result, Err(DriverError::Connection(_))) && breaks == self.breaks() {
                 self.idle().push((connection, Instant::now()));
             }
             result
@@ -77,8 +79,8 @@ impl<C: Connection + 'static> Pool<C> {
         let result = result.unwrap_or_else(|_| Err(silence()));
         if matches!(result, Err(DriverError::Connection(_))) {
             // After a restart or a failover, the others are no better.
-            self.idle().clear();
             self.breaks.fetch_add(1, Relaxed);
+            self.idle().clear();
         }
         result
     }
@@ -88,6 +90,7 @@ impl<C: Connection + 'static> Pool<C> {
     }
 
     pub async fn close(&self) {
+        self.breaks.fetch_add(1, Relaxed);
         let idle = std::mem::take(&mut *self.idle());
         for (connection, _) in idle {
             let _ = tokio::time::timeout(self.timeout, connection.close()).await;

@@ -121,7 +121,7 @@ pub(super) fn to_spec(
         layout: is_snowflake.then(|| spec.layout.as_deref().unwrap_or(DEFAULT_LAYOUT).into()),
         fallback: spec.fallback.is_some(),
         fence: fence(spec, old, node)?,
-        step: is_sequence.then(|| spec.step_or_default()),
+        step: (!is_snowflake).then(|| spec.step_or_default()),
         sections: is_sequence.then(|| spec.sections.unwrap_or(DEFAULT_SECTIONS)),
     };
     if is_snowflake && options.layout != old.layout {

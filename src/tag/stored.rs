@@ -63,7 +63,7 @@ pub(crate) struct Options {
     pub fallback: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fence: Option<Fence>,
-    /// Of a sequence tag. A segment tag has its step in `leaf_alloc`.
+    /// A segment tag uses the step in `leaf_alloc`, and this one only if that row is lost.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -194,6 +194,18 @@ fn databases_that_claim_one_lane_or_disagree_on_the_stride_are_refused() {
 }
 
 #[test]
+fn a_first_lane_that_is_restored_from_before_the_lanes_is_fenced_again() {
+    let (first, second) = (Database::mysql(), Database::sqlite());
+    let settings = settings(&[(&first, 0), (&second, 1)]);
+    run(&settings, "migrate").unwrap();
+    let running = node(&settings).start();
+    first.sql("BEGIN; DELETE FROM idmint_lane; UPDATE idmint_store SET min_format = 1; DELETE FROM idmint_node; COMMIT");
+    running.until_logged("has settled");
+    assert!(first.node().refusal().contains("[[lanes]]"));
+    assert_eq!(first.number("SELECT COUNT(*) FROM idmint_lane"), 2);
+}
+
+#[test]
 fn a_second_lane_that_forgets_is_repaired_too() {
     let (first, second) = (Database::own_mysql(), Database::mysql());
     let settings = settings(&[(&first, 0), (&second, 1)]);

@@ -188,6 +188,37 @@ fn a_store_on_another_server_skips_ahead_with_no_node_left_to_tell_but_not_past_
 }
 
 #[test]
+fn a_locked_row_does_not_hold_up_a_recovery() {
+    use sqlx::{ConnectOptions, Executor};
+    let database = Database::mysql();
+    let node = node(database.node())
+        .set("rewind_skip", "5000")
+        .tag("stuck", "")
+        .start();
+    block_on(async {
+        let mut locker = database
+            .server()
+            .as_root(database.name())
+            .connect()
+            .await
+            .unwrap();
+        locker
+            .execute("BEGIN; SELECT * FROM leaf_alloc WHERE biz_tag = 'stuck' FOR UPDATE")
+            .await
+            .unwrap();
+        database.sql("DELETE FROM idmint_node");
+        until_settled(&[&node]);
+    });
+    assert_eq!(
+        [
+            node.eventual_id("/segment/order"),
+            node.eventual_id("/segment/stuck")
+        ],
+        [5_001; 2]
+    );
+}
+
+#[test]
 fn a_plain_restart_of_the_database_causes_no_pause_and_no_skip() {
     let database = Database::own_mysql();
     let nodes = [(); 2].map(|()| {
@@ -301,7 +332,7 @@ fn a_galera_cluster_behind_haproxy_loses_a_member_with_no_repeat_and_no_alarm() 
     let member = |index: usize| {
         let [group, ist, sst] = ports[index].each_ref().map(Port::address);
         let options = format!(
-            "--wsrep-on=ON --wsrep-provider=/usr/lib/galera/libgalera_smm.so --binlog-format=ROW --wsrep-sst-method=skip \
+            "--wsrep-on=ON --wsrep-provider=/usr/lib/galera/libgalera_smm.so --binlog-format=ROW \
              --server-id=1{index} --wsrep-cluster-address=gcomm://{members} \
              --wsrep-node-address={group} --wsrep-sst-receive-address={sst} \
              --wsrep-provider-options=gmcast.listen_addr=tcp://{group};ist.recv_addr={ist};gcache.size=16M{}",

@@ -56,6 +56,11 @@ impl MySql {
             folder,
         };
         server.install();
+        if options.contains(&"--wsrep-on=ON") {
+            // Members that begin in the same state need no snapshot of each other.
+            let state = "version: 2.1\nuuid: 11111111-1111-1111-1111-111111111111\nseqno: 0\nsafe_to_bootstrap: 1\n";
+            std::fs::write(server.path("data/grastate.dat"), state).unwrap();
+        }
         server.start();
         // On MySQL 8 this user is on caching_sha2_password.
         server.sql(
