@@ -56,11 +56,6 @@ impl MySql {
             folder,
         };
         server.install();
-        if options.contains(&"--wsrep-on=ON") {
-            // Members that begin in the same state need no snapshot of each other.
-            let state = "version: 2.1\nuuid: 11111111-1111-1111-1111-111111111111\nseqno: 0\nsafe_to_bootstrap: 1\n";
-            std::fs::write(server.path("data/grastate.dat"), state).unwrap();
-        }
         server.start();
         // On MySQL 8 this user is on caching_sha2_password.
         server.sql(
@@ -86,7 +81,15 @@ impl MySql {
             false => "--innodb-redo-log-capacity=16M",
         });
         if rustix::process::geteuid().is_root() {
-            command.arg("--user=root");
+            // Galera copies data by rsync, whose daemon cannot write when root starts it.
+            let is_galera = self.options.iter().any(|option| option == "--wsrep-on=ON");
+            let user = if is_galera { "mysql" } else { "root" };
+            Command::new("chown")
+                .args(["-R", user])
+                .arg(self.folder.path())
+                .status()
+                .unwrap();
+            command.arg(format!("--user={user}"));
         }
         command
     }
