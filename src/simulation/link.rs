@@ -22,6 +22,13 @@ pub struct Database {
 }
 
 impl Database {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self {
+            tables: Mutex::default(),
+            server: AtomicU64::new(1),
+            began: Instant::now(),
+        })
+    }
     fn now_ms(&self) -> i64 {
         START_MS + self.began.elapsed().as_millis() as i64
     }

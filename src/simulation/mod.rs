@@ -8,10 +8,12 @@ mod link;
 mod tables;
 mod world;
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::time::sleep;
 
+use crate::store::{NodeRow, Witness};
 use world::{Plot, World};
 
 /// Runs one seed, and returns a digest of every answer, and how many of each mode there were.
@@ -63,4 +65,28 @@ fn a_seed_replays_exactly() {
     for seed in 0..12 {
         assert_eq!(run(seed), run(seed));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_range_taken_across_a_reconnection_is_not_used() {
+    let link = link::Link::new(link::Database::new());
+    let witness = Witness::new(link.clone(), link.clone());
+    let row = NodeRow {
+        token: "a".into(),
+        host: String::new(),
+        port: 0,
+        version: String::new(),
+        heartbeat: 0,
+        started_ms: 0,
+        seen_ms: 0,
+    };
+    witness.row.get_or_init(|| row);
+    witness.beat().await.unwrap();
+    assert!(witness.guard(async { Ok(()) }).await.is_ok());
+    assert!(
+        witness
+            .guard(async { Ok(link.breaks.fetch_add(1, Relaxed)) })
+            .await
+            .is_err()
+    );
 }

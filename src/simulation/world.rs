@@ -1,6 +1,5 @@
 //! The nodes, their callers, and what happens to them.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -71,11 +70,7 @@ fn millis(most: u64) -> Duration {
 
 impl World {
     pub async fn new(plot: Plot) -> Self {
-        let database = Arc::new(Database {
-            tables: Mutex::default(),
-            server: AtomicU64::new(1),
-            began: Instant::now(),
-        });
+        let database = Database::new();
         let mut world = Self {
             plot,
             database,

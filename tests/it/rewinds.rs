@@ -111,7 +111,14 @@ fn a_dump_restored_under_load_repeats_nothing_and_a_tag_that_it_lacks_comes_back
     until_settled(&[&a, &b, &late, &fresh]);
     traffic.flow();
     traffic.check(&fresh_ids.ids());
-    assert_ne!(twitter(fresh.eventual_id("/snowflake")).1, late_worker);
+    let holder = database.sql(&format!(
+        "SELECT holder FROM idmint_worker WHERE layout = 'twitter' AND worker = {late_worker}"
+    ));
+    assert_eq!(
+        holder,
+        [late.admin_get("/status")["node"].as_str().unwrap()]
+    );
+    assert!(!late.log().contains("another node has taken"));
     assert!(fresh.eventual_id("/segment/newer") > last);
     let newer = fresh.admin_get("/tags/newer");
     assert_eq!(

@@ -139,6 +139,21 @@ fn a_borrowed_burst_runs_ahead_within_its_bound_and_a_successor_starts_above_it(
 }
 
 #[test]
+fn ids_rise_from_a_lost_slot_to_the_next() {
+    let database = Database::sqlite();
+    let layout = "layouts.slow = { base = 'twitter', fields = 'time:41 worker:1 sequence:2', borrow = '60s', horizon = '1s' }";
+    let node = database.node().toml(layout).start();
+    let last = *node
+        .get("/snowflake?layout=slow&count=100000")
+        .ids()
+        .last()
+        .unwrap();
+    database.sql("UPDATE idmint_worker SET holder = 'another' WHERE layout = 'slow'");
+    node.until_logged("layout=\"slow\" worker=0");
+    assert!(node.eventual_id("/snowflake?layout=slow") > last);
+}
+
+#[test]
 fn without_borrowing_no_id_carries_a_time_that_has_not_come() {
     let database = Database::sqlite();
     let node = database.node().start();
