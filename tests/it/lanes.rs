@@ -132,9 +132,10 @@ fn going_from_one_database_to_lanes_fences_the_old_nodes_and_repeats_nothing() {
     assert!(first.node().refusal().contains("[[lanes]]"));
     run(&settings, "migrate").unwrap();
 
-    // Neither has issued anything, so only the copied counter keeps the second above the old node.
     let (a, b) = (node(&settings).start(), node(&settings).start());
     let evens = a.get("/segment/order?count=3000").ids();
+    // B has issued nothing, so only the copied counter keeps it above the old node.
+    a.stop();
     first.server().kill();
     let odds = eventually("the second lane serves", || {
         Some(b.get("/segment/order?count=3000")).filter(|a| a.status == 200)

@@ -139,10 +139,12 @@ fn a_node_never_repeats_its_own_ids_even_if_both_counters_are_lowered() {
         .tag("order", "step = 10, max_step = 10")
         .start();
     let mut ids = node.get("/segment/order?count=50").ids();
+    node.until_logged("start=51");
     database.sql(
         "UPDATE leaf_alloc a, idmint_tag t SET a.max_id = 1, t.high = 0 WHERE t.name = 'order'",
     );
     ids.extend((0..50).map(|_| node.eventual_id("/segment/order")));
+    node.until_logged("a counter is below an ID");
     assert_rising(&ids);
 }
 
