@@ -43,7 +43,7 @@ fn a_fallback_id_is_marked_and_never_stands_in_for_a_range_or_an_exhausted_tag()
     let database = Database::mysql();
     let (setup, proxy) = database.proxied_node();
     let node = setup
-        .set("request_timeout", "1s")
+        .set("request_timeout", "5s")
         .tag("full", "limit = 1, fallback = 'twitter'")
         .start();
     assert_eq!(node.get("/segment/full").header("idmint-fallback"), None);

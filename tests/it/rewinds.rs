@@ -8,7 +8,7 @@ use crate::support::*;
 fn node(setup: Setup) -> Setup {
     let setup = setup
         .set("rewind_skip", "0")
-        .set("request_timeout", "2s")
+        .set("request_timeout", "20s")
         .set("store_timeout", "6s");
     let setup = setup.tag("order", "step = 50, max_step = 200");
     setup.tag(

@@ -41,10 +41,7 @@ fn a_thousand_callers_at_once_on_a_cold_tag_of_step_ten_all_succeed_and_differ()
 fn on_a_store_that_is_200_ms_late_calls_in_a_row_never_fail_and_only_rise() {
     let database = Database::mysql();
     let (setup, proxy) = database.proxied_node();
-    let node = setup
-        .without("IDMINT_REQUEST_TIMEOUT")
-        .tag("order", "step = 50")
-        .start();
+    let node = setup.tag("order", "step = 50").start();
     proxy.delay(200);
     let ids: Vec<_> = (0..5_000).map(|_| node.id("/segment/order")).collect();
     assert!(ids.into_iter().eq(1..=5_000));

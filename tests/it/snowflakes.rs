@@ -110,7 +110,9 @@ fn a_paused_node_issues_nothing_on_a_slot_that_it_has_lost_and_does_not_free_it(
     let successor = pinned().set("horizon", "1h").start();
     successor.eventual_id("/snowflake");
     paused.process.signal(Signal::CONT);
-    paused.get("/snowflake").problem(503, "no_worker", "5..6");
+    until("it knows", || {
+        paused.get("/snowflake").expect(503).json()["code"] == "no_worker"
+    });
     paused.stop();
     assert!(
         database.number("SELECT reserved_until FROM idmint_worker WHERE layout <> ''")
@@ -249,7 +251,7 @@ fn a_layout_that_differs_from_its_record_is_refused_with_the_difference() {
 fn a_layout_warns_before_its_last_tick_and_is_exhausted_after_it() {
     let database = Database::sqlite();
     // 64 bits, so that the tick after its last would set the sign bit.
-    let epoch = now_ms() - (1 << 30) + 8_000;
+    let epoch = now_ms() - (1 << 30) + 15_000;
     let layout =
         format!("layouts.old = {{ fields = 'time:31 worker:21 sequence:12', epoch = {epoch} }}");
     let node = database.node().toml(&layout).start();

@@ -2,31 +2,66 @@
 
 use crate::support::*;
 
-const FIRST_MYSQL: &str = include_str!("../../migrations/mysql/0001_first.sql");
-const FIRST_SQLITE: &str = include_str!("../../migrations/sqlite/0001_first.sql");
+const RELEASED: [&str; 4] = [
+    "0001_first.sql",
+    "0002_sequences.sql",
+    "0003_recovery.sql",
+    "0004_lanes.sql",
+];
+
+/// The text of the first `count` migrations of a kind of database.
+fn migrations(kind: &str, count: usize) -> String {
+    let read = |name| {
+        std::fs::read_to_string(format!(
+            "{}/migrations/{kind}/{name}",
+            env!("CARGO_MANIFEST_DIR")
+        ))
+        .unwrap()
+    };
+    RELEASED[..count]
+        .iter()
+        .map(read)
+        .collect::<String>()
+        .replace('\r', "")
+}
+
+fn stores_at(count: usize, rows: &str) -> [Database; 2] {
+    [(Database::mysql(), "mysql"), (Database::sqlite(), "sqlite")].map(|(database, kind)| {
+        database.sql(&migrations(kind, count));
+        database.sql(rows);
+        database
+    })
+}
 
 #[test]
 fn released_migrations_are_unchanged() {
-    let fnv = |text: &str| {
-        let bytes = text.bytes().filter(|&byte| byte != b'\r');
-        bytes.fold(0x811c_9dc5_u32, |hash, byte| {
-            (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
-        })
-    };
-    assert_eq!(
-        [FIRST_MYSQL, FIRST_SQLITE].map(fnv),
-        [1_169_459_147, 4_220_679_028]
-    );
+    let checksum = |kind| crc32fast::hash(migrations(kind, RELEASED.len()).as_bytes());
+    assert_eq!(["mysql", "sqlite"].map(checksum), [0x372234d2, 0xc026bb8e]);
+}
+
+#[test]
+fn a_store_of_format_2_opens_whole() {
+    for database in stores_at(4, include_str!("../formats/2.sql")) {
+        let lanes = format!(
+            "stride = 3\n[[lanes]]\nurl = '{}'\noffset = 1",
+            database.url()
+        );
+        let node = database
+            .node()
+            .without("IDMINT_DATABASE_URL")
+            .toml(&lanes)
+            .start();
+        assert_eq!(node.get("/segment/order?count=2").ids(), [202, 205]);
+        // Sections 0 and 1.
+        let values = ["d", "a"].map(|key| node.eventual_id(&format!("/sequence/inbox/{key}")));
+        assert_eq!(values, [301, 901]);
+        assert_eq!(node.admin_get("/status")["store"]["rewinds"], 1);
+    }
 }
 
 #[test]
 fn a_store_of_format_1_opens_whole() {
-    for (database, schema) in [
-        (Database::mysql(), FIRST_MYSQL),
-        (Database::sqlite(), FIRST_SQLITE),
-    ] {
-        database.sql(schema);
-        database.sql(include_str!("../formats/1.sql"));
+    for database in stores_at(1, include_str!("../formats/1.sql")) {
         let node = database
             .node()
             .set("expect_store", "0123456789abcdef0123456789abcdef")
