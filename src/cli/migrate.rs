@@ -17,6 +17,7 @@ pub(super) async fn run(config: Config) -> Result<()> {
     }
     settings::with_store(config, true, async |node, migrated| {
         match migrated {
+            0 if node.lanes.len() > 1 => output::changed(node, "the lanes are recorded"),
             0 => output::changed(node, "nothing to migrate"),
             1 => output::changed(node, "applied 1 migration"),
             _ => output::changed(node, format_args!("applied {migrated} migrations")),

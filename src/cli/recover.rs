@@ -16,25 +16,53 @@ pub(super) struct Recover {
     json: bool,
 }
 
+#[derive(serde::Serialize)]
+struct Row {
+    name: String,
+    from: String,
+    to: String,
+    /// The offset of the lane, if there are lanes.
+    lane: Option<i64>,
+}
+
 impl Recover {
     pub async fn run(self, config: Config) -> Result<()> {
         settings::with_store(config, false, async |node, _| {
-            let tags = node.skip_all(self.skip, self.dry_run).await?;
-            let done = if self.dry_run {
-                "would raise"
-            } else {
-                "raised"
-            };
-            output::changed(node, format_args!("{done} {} counters", tags.len()));
-            let rows = tags
-                .into_iter()
-                .map(|(name, from, to)| [name, from.to_string(), to.to_string()]);
-            if !self.json {
-                return output::table(["NAME", "FROM", "TO"], rows);
+            let (skipped, mut rows) = (node.skip_all(self.skip, self.dry_run).await?, Vec::new());
+            for (lane, tags) in node.lanes.iter().zip(skipped) {
+                let done = if self.dry_run {
+                    "would raise"
+                } else {
+                    "raised"
+                };
+                let raised = tags.iter().filter(|(_, from, to)| to > from).count();
+                output::note(format_args!(
+                    "{done} {raised} of {} counters in {}",
+                    tags.len(),
+                    lane.location
+                ));
+                let offset = (lane.share.stride > 1).then_some(lane.share.offset);
+                rows.extend(tags.into_iter().map(|(name, from, to)| Row {
+                    name,
+                    from: from.to_string(),
+                    to: to.to_string(),
+                    lane: offset,
+                }));
             }
-            let tags = rows
-                .map(|[name, from, to]| serde_json::json!({"name": name, "from": from, "to": to}));
-            output::json(&serde_json::json!({ "tags": tags.collect::<Vec<_>>() }))
+            if self.json {
+                return output::json(&serde_json::json!({ "tags": rows }));
+            }
+            let cells = |row: Row| {
+                [
+                    row.name,
+                    row.from,
+                    row.to,
+                    row.lane
+                        .map(|offset| offset.to_string())
+                        .unwrap_or_default(),
+                ]
+            };
+            output::table(["NAME", "FROM", "TO", "LANE"], rows.into_iter().map(cells))
         })
         .await
     }

@@ -27,7 +27,7 @@ const BACKLOG: u32 = 4_096;
 #[derive(clap::Args)]
 pub(super) struct Serve {
     /// The address to listen on [env: IDMINT_LISTEN] [default: 127.0.0.1:8080]
-    #[arg(long, value_name = "ADDR")]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
     listen: Option<String>,
     /// Where other nodes reach this one, for sequences [env: IDMINT_ADVERTISE]
     #[arg(long, value_name = "URL")]
@@ -35,6 +35,10 @@ pub(super) struct Serve {
     /// Register this segment tag if it is missing; may be repeated
     #[arg(long, value_name = "NAME", value_parser = new_tag)]
     tag: Vec<TagSpec>,
+}
+
+fn address(text: &str) -> Result<String> {
+    settings::listen_address(&Config::defaults().set("listen", text)?).map(|_| text.into())
 }
 
 fn new_tag(name: &str) -> Result<TagSpec, String> {

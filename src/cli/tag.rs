@@ -51,6 +51,7 @@ pub(super) enum Tag {
         fields: Fields,
         /// Give a field its default again
         #[arg(long, value_name = "FIELD")]
+        #[arg(value_parser = ["description", "start", "limit", "step", "max_step", "max-step", "warm", "fallback"])]
         unset: Vec<String>,
     },
     /// Raise a tag's counter, so that within 2 s no node issues less; never lowers it

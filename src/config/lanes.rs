@@ -56,8 +56,13 @@ impl Config {
             )]);
         }
         let stride = self.stride.unwrap_or(self.lanes.len() as i64);
-        if self.database_url.is_some() || stride < 2 {
-            return Err("[[lanes]] replace database_url, and need two lanes or a stride; set one or the other".into());
+        if self.database_url.is_some() {
+            return Err(
+                "[[lanes]] name the stores, so leave out database_url and --database".into(),
+            );
+        }
+        if stride < 2 {
+            return Err("one lane needs a stride, or a second lane".into());
         }
         let mut stores: Vec<(Location, Share)> = Vec::new();
         for lane in &self.lanes {

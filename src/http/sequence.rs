@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::extract::{Path, State, rejection::PathRejection};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use axum::response::Response;
@@ -90,6 +90,9 @@ pub(super) async fn many_keys(
     let usage = format!(
         r#"POST {{"keys":[…]}} with 1 to {MAX_KEYS} keys, or ask for /sequence/{{tag}}/{{key}}"#
     );
+    if body.is_end_stream() {
+        return Err(bad(format!("the key is missing: {usage}")));
+    }
     let body = request::json(body)
         .await
         .map_err(|e| e.kind().with(format!("{e}; {usage}")))?;

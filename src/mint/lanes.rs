@@ -108,6 +108,11 @@ impl Node {
             let check = async {
                 lane.store.open(self.opening(lane, true)).await?;
                 let row = lane.row(&lane.store.info().await?.id);
+                if wanted.iter().any(|other| other.store_id == row.store_id) {
+                    return Err(StoreError::Refused(
+                        "two lanes name this one database".into(),
+                    ));
+                }
                 let (own, known) = (lane.store.lanes().await?, self.store.lanes().await?);
                 let mut all = own.iter().chain(&known).chain(&wanted);
                 let clashes = |other: &&LaneRow| {

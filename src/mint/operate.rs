@@ -60,12 +60,13 @@ impl Node {
         Ok((views, rows.pop().filter(|_| more).map(|row| row.name)))
     }
 
-    /// Raises every counter by `gap`, as far as its limit allows. Returns each before and after.
+    /// Raises every counter by `gap`, as far as its limit allows. Returns each before and after, by
+    /// lane.
     pub async fn skip_all(
         self: &Arc<Self>,
         gap: u64,
         dry_run: bool,
-    ) -> Result<Vec<(String, i64, i64)>> {
+    ) -> Result<Vec<Vec<(String, i64, i64)>>> {
         let skip = move |node: Arc<Self>| async move {
             for lane in &node.lanes[1..] {
                 node.open_lane(lane, false)
@@ -74,7 +75,7 @@ impl Node {
             }
             let mut skipped = Vec::new();
             for lane in &node.lanes {
-                skipped.extend(node.skip(lane, gap, 1, dry_run).await?);
+                skipped.push(node.skip(lane, gap, 1, dry_run).await?);
             }
             Ok(skipped)
         };

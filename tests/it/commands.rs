@@ -172,6 +172,7 @@ fn wrong_usage_exits_with_two_and_a_dead_store_with_one() {
         "next",
         "next a --count 0",
         "tag set a",
+        "serve --listen 80",
         "serve --tag a/b",
         "tag advance a",
     ] {

@@ -173,7 +173,7 @@ fn databases_that_claim_one_lane_or_disagree_on_the_stride_are_refused() {
         (&[(&a, 0), (&b, 1), (&c, 2)], "of stride 2"),
         (&[(&b, 1), (&a, 0)], "the first"),
         (&[(&c, 0), (&b, 1)], "the first"),
-        (&[(&c, 0), (&c, 1)], "offset 0"),
+        (&[(&c, 0), (&c, 1)], "this one database"),
         (&[(&c, 0), (&d, 1)], "must be empty"),
         (&[(&c, 0), (&d, 0)], "offset of its own"),
     ] {

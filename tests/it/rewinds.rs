@@ -267,7 +267,7 @@ fn recover_skips_every_counter_after_a_restore_with_all_nodes_down() {
     };
     let plan = recover(&["--dry-run"]);
     assert!(
-        plan.contains("few    1     51\n") && plan.contains("order  1     10001\n"),
+        plan.contains("few    1     51 ") && plan.contains("order  1     10001 "),
         "{plan}"
     );
     assert_eq!(database.max_id("order"), 1);
