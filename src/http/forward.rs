@@ -14,6 +14,7 @@ use futures_util::future::join_all;
 use tokio::time::{Instant, timeout_at};
 
 use super::App;
+use super::convoy::{self, Place};
 use crate::sequence::{Outcome, Peer, Sequence};
 use crate::text::path_segment;
 use crate::transport::{self, Transport, Verdict};
@@ -79,6 +80,12 @@ impl<'a> Call<'a> {
                 Outcome::Values(first) => return Ok((first, None)),
                 Outcome::Elsewhere(peer) => peer,
             };
+            if count == 1
+                && attempts == 0
+                && let Some(value) = self.in_convoy(&peer, key).await
+            {
+                return Ok((value, Some(peer)));
+            }
             let tag = path_segment(&self.tag.name);
             let mut path = match key {
                 "" => format!("/segment/{tag}"),
@@ -92,6 +99,37 @@ impl<'a> Call<'a> {
                 Err(cause) => self.retry(&mut attempts, &cause).await?,
             }
         }
+    }
+
+    /// `None` if there was no company, or the shared request failed: the caller then asks alone,
+    /// and so gets an error of its own.
+    async fn in_convoy(&self, peer: &Arc<Peer>, key: &str) -> Option<i64> {
+        if key.is_empty() || is_forwarded(self.headers) {
+            return None;
+        }
+        let followers =
+            match convoy::join(peer, self.tag, self.headers.get(AUTHORIZATION), key).await {
+                Place::Follower(value) => return timeout_at(self.deadline, value).await.ok()?.ok(),
+                Place::Leader(followers) if followers.is_empty() => return None,
+                Place::Leader(followers) => followers,
+            };
+        let keys: Vec<_> = followers
+            .iter()
+            .map(|(key, _)| key.as_str())
+            .chain([key])
+            .collect();
+        let mut values = self.ask_for_keys(peer, keys).await.ok()?.ok()?;
+        let own = values.pop();
+        for ((_, follower), value) in followers.into_iter().zip(values) {
+            let _ = follower.send(value);
+        }
+        own
+    }
+
+    async fn ask_for_keys(&self, peer: &Arc<Peer>, keys: Vec<&str>) -> Verdict<Vec<i64>> {
+        let path = format!("/sequence/{}", path_segment(&self.tag.name));
+        let body = serde_json::json!({ "keys": keys }).to_string();
+        self.ask(peer, &path, body.into(), keys.len()).await
     }
 
     /// The next value of each key. A key that is there twice gets two, in rising order.
@@ -122,11 +160,8 @@ impl<'a> Call<'a> {
                     }
                 }
             }
-            let path = format!("/sequence/{}", path_segment(&self.tag.name));
             let answers = groups.iter().map(|(peer, places)| {
-                let keys: Vec<_> = places.iter().map(|&index| &keys[index]).collect();
-                let body = serde_json::json!({ "keys": keys }).to_string();
-                self.ask(peer, &path, body.into(), places.len())
+                self.ask_for_keys(peer, places.iter().map(|&index| &*keys[index]).collect())
             });
             let mut failure = None;
             for ((_, places), answer) in groups.iter().zip(join_all(answers).await) {

@@ -3,6 +3,7 @@
 mod admin;
 mod auth;
 mod connection;
+mod convoy;
 mod forward;
 mod ids;
 mod problem;

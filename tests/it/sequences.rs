@@ -274,6 +274,62 @@ fn a_forward_keeps_the_callers_token_and_is_never_passed_on() {
 }
 
 #[test]
+fn forwards_that_travel_together_each_get_their_own_keys_value_under_their_own_token() {
+    use std::io::{Read, Write};
+    let database = Database::mysql();
+    let a = inbox(database.node(), "").start();
+    let b = inbox(database.node(), "")
+        .set("api_token", "secret")
+        .start();
+    until("both have sections", || owned(&a) == 32 && owned(&b) == 32);
+    let owners = eventually("the routes are current", || {
+        let owners = a.get("/routes/inbox").json()["owners"]
+            .as_array()
+            .unwrap()
+            .clone();
+        (owners.iter().filter(|&url| *url == b.url).count() == 32).then_some(owners)
+    });
+    let keys = (0..).map(|n| format!("key{n}"));
+    let keys = keys.filter(|key| owners[crc32fast::hash(key.as_bytes()) as usize % 64] == b.url);
+    let token = [("authorization", "Bearer secret")];
+    let advance = |(n, key)| {
+        let path = format!("/sequence/inbox/{key}");
+        let last = b
+            .send("GET", &format!("{path}?count={}", n + 1), &token, b"")
+            .ids()[n];
+        (path, last, if n % 5 == 0 { "wrong" } else { "secret" })
+    };
+    let calls: Vec<_> = keys.take(40).enumerate().map(advance).collect();
+
+    // So that they all arrive in one turn of its event loop.
+    a.process.signal(Signal::STOP);
+    let streams: Vec<_> = calls
+        .iter()
+        .map(|(path, _, token)| {
+            let mut stream = std::net::TcpStream::connect(a.address()).unwrap();
+            write!(
+                stream,
+                "GET {path} HTTP/1.1\r\nauthorization: Bearer {token}\r\nconnection: close\r\n\r\n"
+            )
+            .unwrap();
+            stream
+        })
+        .collect();
+    a.process.signal(Signal::CONT);
+    for ((_, last, token), mut stream) in calls.iter().zip(streams) {
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).unwrap();
+        match *token {
+            "wrong" => assert!(answer.starts_with("HTTP/1.1 401"), "{answer}"),
+            _ => assert!(
+                answer.ends_with(&format!("\r\n\r\n{}", last + 1)),
+                "{answer}"
+            ),
+        }
+    }
+}
+
+#[test]
 fn a_route_to_a_dead_or_frozen_owner_ends_in_an_error_by_the_deadline() {
     let database = Database::mysql();
     let start = || {
