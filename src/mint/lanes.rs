@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::Node;
 use super::recovery::beyond;
+use super::sync::{self, turn_page};
 use crate::config::bad_config;
 use crate::store::{Companion, Lane, LaneRow, Leaf, Opening, Share, StoreError, StoreResult};
 use crate::tag::{self, Mode};
@@ -175,13 +176,12 @@ impl Node {
         if lane.index > 0 {
             let (revision, mut after) = (lane.store.info().await?.revision, String::new());
             loop {
-                let rows = self.store.list_tags(&after, PAGE as u32).await?;
+                let rows = self.store.list_tags(&after, sync::PAGE).await?;
                 for row in &rows {
                     self.copy_tag(lane, &row.name).await?;
                 }
-                match rows.last() {
-                    Some(last) if last.name != after => after.clone_from(&last.name),
-                    _ => break,
+                if !turn_page(&mut after, rows.len(), rows.last().map(|row| &row.name)) {
+                    break;
                 }
             }
             self.copy_changes(lane, revision).await?;
@@ -211,12 +211,8 @@ impl Node {
         loop {
             let rows = self.store.changed_tags(revision, PAGE as u32).await?;
             for row in &rows {
-                self.copy_tag(lane, &row.name).await?;
-                let (companion, leaf) = (
-                    row.companion.as_ref(),
-                    self.store.read_tag(&row.name).await?.row.leaf,
-                );
-                if let Some(companion) = companion {
+                let leaf = self.copy_tag(lane, &row.name).await?;
+                if let Some(companion) = &row.companion {
                     lane.store
                         .restore_tag(&row.name, companion, leaf.as_ref())
                         .await?;
@@ -254,8 +250,9 @@ impl Node {
         Ok(())
     }
 
-    /// Gives a lane the rows of a tag that it lacks, and the first lane's counter.
-    async fn copy_tag(&self, lane: &Lane, name: &str) -> StoreResult<()> {
+    /// Gives a lane the rows of a tag that it lacks, and the first lane's counter. Returns the
+    /// first lane's `leaf_alloc` row.
+    async fn copy_tag(&self, lane: &Lane, name: &str) -> StoreResult<Option<Leaf>> {
         let row = self.store.read_tag(name).await?.row;
         match &row.companion {
             // At revision 0, which leaves it unused until `restore_tag` has brought it up to date.
@@ -291,7 +288,7 @@ impl Node {
                 .await?;
             lane.store.raise_counter(&row, row.counter()).await?;
         }
-        Ok(())
+        Ok(row.leaf)
     }
 }
 

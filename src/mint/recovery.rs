@@ -13,13 +13,13 @@ use tokio::time::Instant;
 
 use super::Node;
 use super::entry::Entry;
+use super::sync::{PAGE, turn_page};
 use crate::store::{Companion, Contest, History, Lane, Leaf, Step, Store, StoreResult, TagRow};
 use crate::tag::{self, Definition, Mode};
 
 const MIN_LEASE: Duration = Duration::from_secs(5);
 /// Nodes at work move `progress` at each heartbeat, so this much stillness means that none is.
 const STILLNESS: Duration = Duration::from_millis(1_500);
-const PAGE: u32 = 5_000;
 
 /// One node's part in the recovery of one epoch.
 pub(super) struct Recovery {
@@ -206,10 +206,7 @@ impl Node {
         let (mut skipped, mut after) = (Vec::new(), String::new());
         loop {
             let rows = lane.store.list_tags(&after, PAGE).await?;
-            let last = rows
-                .last()
-                .filter(|last| rows.len() == PAGE as usize && last.name != after);
-            let next = last.map(|last| last.name.clone());
+            let more = turn_page(&mut after, rows.len(), rows.last().map(|row| &row.name));
             let counts = |row: &TagRow| {
                 row.companion
                     .as_ref()
@@ -224,8 +221,9 @@ impl Node {
                 );
             }
             self.each(raises).await?;
-            let Some(next) = next else { return Ok(skipped) };
-            after = next;
+            if !more {
+                return Ok(skipped);
+            }
         }
     }
 

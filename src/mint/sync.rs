@@ -15,7 +15,7 @@ use crate::store::{Companion, Lane, StoreResult, TagRow};
 use crate::tag::{self, Definition};
 use crate::{ErrorKind, Result};
 
-const PAGE: u32 = 5_000;
+pub(super) const PAGE: u32 = 5_000;
 const MAX_WAITING_LOOKUPS: usize = 10_000;
 /// With the pause between two queries, this bounds the load that unknown names put on the store.
 const NAMES_PER_LOOKUP: usize = 500;
@@ -201,7 +201,7 @@ impl Node {
 
 /// Moves the cursor, and returns whether another page may follow. A name that is not valid text
 /// does not sort where its decoded form does, so the cursor may fail to move.
-fn turn_page(after: &mut String, length: usize, last: Option<&String>) -> bool {
+pub(super) fn turn_page(after: &mut String, length: usize, last: Option<&String>) -> bool {
     let next = last.filter(|last| length == PAGE as usize && *last != after);
     next.map(|last| after.clone_from(last)).is_some()
 }

@@ -247,18 +247,28 @@ fn sections_spread_evenly_move_little_and_any_node_answers_any_key() {
     assert_rising(&[first + 5, between, c.id(&key)]);
 }
 
-#[test]
-fn a_forward_keeps_the_callers_token_and_is_never_passed_on() {
+/// A node that needs no token, one that needs `secret`, and who owns each section.
+fn open_and_guarded() -> (Node, Node, Vec<Value>) {
     let database = Database::mysql();
     let a = inbox(database.node(), "").start();
     let b = inbox(database.node(), "")
         .set("api_token", "secret")
         .start();
     until("both have sections", || owned(&a) == 32 && owned(&b) == 32);
-    let table = eventually("the routes name both", || {
-        Some(a.get("/routes/inbox").json()).filter(|table| table.to_string().contains(&b.url))
+    let owners = eventually("the routes are current", || {
+        let owners = a.get("/routes/inbox").json()["owners"]
+            .as_array()
+            .unwrap()
+            .clone();
+        (owners.iter().filter(|&url| *url == b.url).count() == 32).then_some(owners)
     });
-    let key = key_of(&b, table["owners"].as_array().unwrap());
+    (a, b, owners)
+}
+
+#[test]
+fn a_forward_keeps_the_callers_token_and_is_never_passed_on() {
+    let (a, b, owners) = open_and_guarded();
+    let key = key_of(&b, &owners);
     a.get(&key).problem(401, "unauthorized", "api_token");
     let token = ("authorization", "Bearer secret");
     a.send("GET", &key, &[token], b"").expect(200);
@@ -276,19 +286,7 @@ fn a_forward_keeps_the_callers_token_and_is_never_passed_on() {
 #[test]
 fn forwards_that_travel_together_each_get_their_own_keys_value_under_their_own_token() {
     use std::io::{Read, Write};
-    let database = Database::mysql();
-    let a = inbox(database.node(), "").start();
-    let b = inbox(database.node(), "")
-        .set("api_token", "secret")
-        .start();
-    until("both have sections", || owned(&a) == 32 && owned(&b) == 32);
-    let owners = eventually("the routes are current", || {
-        let owners = a.get("/routes/inbox").json()["owners"]
-            .as_array()
-            .unwrap()
-            .clone();
-        (owners.iter().filter(|&url| *url == b.url).count() == 32).then_some(owners)
-    });
+    let (a, b, owners) = open_and_guarded();
     let keys = (0..).map(|n| format!("key{n}"));
     let keys = keys.filter(|key| owners[crc32fast::hash(key.as_bytes()) as usize % 64] == b.url);
     let token = [("authorization", "Bearer secret")];
