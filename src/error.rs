@@ -30,6 +30,8 @@ macro_rules! kinds {
         }
 
         impl ErrorKind {
+            pub(crate) const ALL: &[Self] = &[$(Self::$kind,)*];
+
             /// The stable name of this kind, such as `unknown_tag`.
             pub fn code(self) -> &'static str {
                 match self {

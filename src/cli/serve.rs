@@ -75,11 +75,11 @@ impl Serve {
         let outcome = {
             let mut accepting = pin!(server.accept(listener));
             let outcome = tokio::select! {
-                           () = &mut accepting => Ok(()),
-                           Err(error) = start(&mint.node) => Err(error),
-            () = reload_tokens(&app) => Ok(()),
-                           () = signals.next() => Ok(()),
-                       };
+                () = &mut accepting => Ok(()),
+                Err(error) = start(&mint.node) => Err(error),
+                () = reload_tokens(&app) => Ok(()),
+                () = signals.next() => Ok(()),
+            };
             app.draining.store(true, Relaxed);
             if outcome.is_ok() && mint.node.is_started() {
                 tracing::info!(?drain_delay, "stopping");
@@ -118,7 +118,9 @@ async fn reload_tokens(app: &App) {
     let mut last_fault = None;
     loop {
         sleep(Duration::from_secs(1)).await;
-        let keyrings = [&app.api_tokens, &app.admin_tokens].into_iter().flatten();
+        let keyrings = [&app.api_tokens, &app.admin_tokens, &app.metrics_tokens]
+            .into_iter()
+            .flatten();
         let fault = keyrings.filter_map(|keyring| keyring.reload().err()).last();
         if let Some(fault) = fault.as_ref().filter(|_| fault != last_fault) {
             tracing::warn!(fault, "keeping the tokens that were read before");
@@ -188,6 +190,8 @@ fn app(node: Arc<Node>) -> Result<App> {
     Ok(App {
         api_tokens: keyring("api_token", &settings.api_token)?,
         admin_tokens: keyring("admin_token", &admin)?,
+        metrics_tokens: keyring("metrics_token", &settings.metrics_token)?,
+        errors: Default::default(),
         draining: AtomicBool::new(false),
         own_url: Default::default(),
         node,

@@ -13,7 +13,7 @@ use crate::secret::Secret;
 use crate::snowflake;
 use crate::value::{self, boolean, choice, duration, integer, string};
 
-pub(super) const KEYS: [&str; 32] = [
+pub(super) const KEYS: [&str; 35] = [
     "database_url",
     "database_url_file",
     "database_password_file",
@@ -28,6 +28,9 @@ pub(super) const KEYS: [&str; 32] = [
     "admin_token_file",
     "api_token",
     "api_token_file",
+    "metrics_token",
+    "metrics_token_file",
+    "metrics_tags",
     "request_timeout",
     "max_batch",
     "max_connections",
@@ -78,6 +81,9 @@ impl Config {
             "admin_token_file" => file().map(|f| server.admin_token = Some(Tokens::File(f))),
             "api_token" => tokens(v).map(|tokens| server.api_token = Some(tokens)),
             "api_token_file" => file().map(|f| server.api_token = Some(Tokens::File(f))),
+            "metrics_token" => tokens(v).map(|tokens| server.metrics_token = Some(tokens)),
+            "metrics_token_file" => file().map(|f| server.metrics_token = Some(Tokens::File(f))),
+            "metrics_tags" => integer(v, 0..=100_000).map(|n| server.metrics_tags = n as usize),
             "request_timeout" => duration(v, instant).map(|d| self.request_timeout = d),
             "max_batch" => count(10_000_000).map(|n| self.max_batch = n as u64),
             "max_connections" => count(1_000_000).map(|n| server.max_connections = n),

@@ -10,13 +10,14 @@ use serde_json::Value;
 
 use super::auth::Admin;
 use super::request::{self, Name, bad};
-use super::{App, Shared, reply};
-use crate::mint::Change;
+use super::{App, Shared, aside, ids, reply};
+use crate::mint::{Change, Search};
 use crate::tag::{Edit, Intent, View};
 use crate::{Result, TagSpec, text, value};
 
 const PAGE: u64 = 1_000;
 const MAX_PAGE: u64 = 10_000;
+const MAX_OVERVIEW: u64 = 500;
 
 async fn fields(body: Body) -> Result<Edit> {
     match request::json(body).await? {
@@ -102,12 +103,16 @@ pub(super) async fn list(State(app): Shared, _: Admin, uri: Uri) -> Result<Respo
     let limit = request::count(&uri, "limit", MAX_PAGE)?.unwrap_or(PAGE);
     let cursor = request::parameter(&uri, "cursor")?.unwrap_or_default();
     let after = name_in(&cursor).ok_or_else(|| bad("cursor must be the next of a listing"))?;
-    let retired = request::parameter(&uri, "retired")?;
-    let retired = retired.map_or(Ok(false), |flag| value::boolean(&flag.into()));
-    let retired = retired.map_err(|fault| bad(format!("retired {fault}")))?;
+    let retired = with_retired(&uri)?;
     let (tags, next) = app.node.list_tags(after, limit as u32, retired).await?;
     let next = next.map(|name| text::hex(name.as_bytes()));
     Ok(reply::json(&Page { tags, next }))
+}
+
+fn with_retired(uri: &Uri) -> Result<bool> {
+    let retired = request::parameter(uri, "retired")?;
+    let retired = retired.map_or(Ok(false), |flag| value::boolean(&flag.into()));
+    retired.map_err(|fault| bad(format!("retired {fault}")))
 }
 
 /// A cursor is a name in hex, so that it needs no escaping in a URL.
@@ -119,5 +124,35 @@ fn name_in(cursor: &str) -> Option<String> {
 
 pub(super) async fn status(State(app): Shared, _: Admin, uri: Uri) -> Result<Response> {
     let limit = request::count(&uri, "limit", 1_000_000)?.unwrap_or(PAGE);
-    Ok(reply::json(&app.node.status(limit as usize)))
+    Ok(aside(move || reply::json(&app.node.status(limit as usize))).await)
+}
+
+pub(super) async fn overview(State(app): Shared, _: Admin, uri: Uri) -> Result<Response> {
+    let offset = request::parameter(&uri, "offset")?;
+    let offset = offset.map_or(Ok(0), |n| value::integer(&n.into(), 0..=i32::MAX.into()));
+    let search = Search {
+        text: request::parameter(&uri, "search")?
+            .unwrap_or_default()
+            .into(),
+        offset: offset.map_err(|fault| bad(format!("offset {fault}")))? as usize,
+        limit: request::count(&uri, "limit", MAX_OVERVIEW)?.unwrap_or(50) as usize,
+        with_retired: with_retired(&uri)?,
+    };
+    app.node.discover(search.text.trim()).await;
+    let node = app.node.clone();
+    let found = aside(move || node.search(&search)).await;
+    Ok(reply::json(&app.node.overview(found).await))
+}
+
+pub(super) async fn nodes(State(app): Shared, _: Admin) -> Result<Response> {
+    Ok(reply::json(&app.node.list_nodes().await?))
+}
+
+pub(super) async fn decode(
+    State(app): Shared,
+    _: Admin,
+    Name(id): Name,
+    uri: Uri,
+) -> Result<Response> {
+    ids::decoded(&app, &id, &uri)
 }

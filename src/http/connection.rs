@@ -69,11 +69,19 @@ impl Connection {
         self.enter(HANDLING);
         let mut response = if self.excess {
             let detail = "this node has as many connections as max_connections allows";
-            ErrorKind::Overloaded.with(detail).into_response()
+            app.errors
+                .counted(ErrorKind::Overloaded.with(detail).into_response())
         } else if let Some(response) = shortcut::answer(app, &request) {
             response
         } else {
-            Box::pin(router.clone().call(request)).await?
+            // A probe that finds the node starting or stopping is no failed request.
+            let is_probe = request.uri().path() == "/readyz";
+            let response = Box::pin(router.clone().call(request)).await?;
+            if is_probe {
+                response
+            } else {
+                app.errors.counted(response)
+            }
         };
         if self.excess || app.draining.load(Relaxed) {
             response

@@ -106,10 +106,14 @@ pub(super) async fn decode(
     Name(id): Name,
     uri: Uri,
 ) -> Result<Response> {
-    let layout = request::parameter(&uri, "layout")?;
+    decoded(&app, &id, &uri)
+}
+
+pub(super) fn decoded(app: &App, id: &str, uri: &Uri) -> Result<Response> {
+    let layout = request::parameter(uri, "layout")?;
     let generator = app
         .node
         .generators
         .get(layout.as_deref().unwrap_or(DEFAULT_LAYOUT))?;
-    Ok(reply::json(&generator.setup.layout.decode(&id)?))
+    Ok(reply::json(&generator.setup.layout.decode(id)?))
 }

@@ -6,6 +6,8 @@ mod connection;
 mod convoy;
 mod forward;
 mod ids;
+mod leaf;
+mod metrics;
 mod problem;
 mod reply;
 mod request;
@@ -22,6 +24,7 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::{HeaderValue, Uri};
 use axum::routing::{any, get, post};
+use tokio::sync::Semaphore;
 
 pub(crate) use auth::Keyring;
 pub(crate) use server::Server;
@@ -35,6 +38,9 @@ pub(crate) struct App {
     pub api_tokens: Option<Keyring>,
     /// `None` closes the admin routes.
     pub admin_tokens: Option<Keyring>,
+    /// `None` leaves `/metrics` open.
+    pub metrics_tokens: Option<Keyring>,
+    pub errors: metrics::Errors,
     pub draining: AtomicBool,
     pub own_url: OnceLock<HeaderValue>,
 }
@@ -51,6 +57,14 @@ impl App {
 }
 
 type Shared = State<Arc<App>>;
+
+/// Runs work that visits every tag, away from the threads that serve IDs and one piece at a time.
+async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    static TURN: Semaphore = Semaphore::const_new(1);
+    let turn = TURN.acquire().await;
+    let task = tokio::task::spawn_blocking(move || (work(), turn).0);
+    task.await.expect("the work does not panic")
+}
 
 fn router(app: Arc<App>) -> Router {
     let tag = get(admin::show)
@@ -73,6 +87,11 @@ fn router(app: Arc<App>) -> Router {
         .route("/admin/tags/{tag}", tag)
         .route("/admin/tags/{tag}/advance", post(admin::advance))
         .route("/admin/status", get(admin::status))
+        .route("/admin/overview", get(admin::overview))
+        .route("/admin/nodes", get(admin::nodes))
+        .route("/admin/decode/{id}", get(admin::decode))
+        .route("/metrics", get(metrics::scrape))
+        .merge(leaf::routes())
         .route("/healthz", get("ok"))
         .route("/readyz", get(ready))
         .method_not_allowed_fallback(wrong_method)

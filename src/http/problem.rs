@@ -46,6 +46,7 @@ impl IntoResponse for Error {
         };
         let mut response = reply::serialized("application/problem+json", &problem);
         *response.status_mut() = status;
+        response.extensions_mut().insert(kind);
         let headers = response.headers_mut();
         if kind.is_transient() {
             headers.insert(RETRY_AFTER, HeaderValue::from_static("1"));

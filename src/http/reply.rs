@@ -37,7 +37,7 @@ impl Format {
     }
 }
 
-fn response(content_type: HeaderValue, body: Body) -> Response {
+pub(super) fn response(content_type: HeaderValue, body: Body) -> Response {
     let mut response = Response::new(body);
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, content_type);

@@ -154,10 +154,15 @@ pub(super) async fn discard(body: Body) -> Result<()> {
     read(body, |_| {}).await
 }
 
-/// A JSON body, whatever its content type says.
-pub(super) async fn json(body: Body) -> Result<Value> {
+pub(super) async fn bytes(body: Body) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     read(body, |data| bytes.extend_from_slice(data)).await?;
+    Ok(bytes)
+}
+
+/// A JSON body, whatever its content type says.
+pub(super) async fn json(body: Body) -> Result<Value> {
+    let bytes = bytes(body).await?;
     let text = str::from_utf8(&bytes)
         .ok()
         .filter(|text| !text.contains('\0'));

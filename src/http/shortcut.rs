@@ -7,7 +7,7 @@ use axum::http::Request;
 use axum::response::Response;
 use hyper::body::Body;
 
-use super::{App, forward, reply, request, sequence};
+use super::{App, forward, leaf, reply, request, sequence};
 use crate::key;
 use crate::mint::Target;
 use crate::snowflake::DEFAULT_LAYOUT;
@@ -29,7 +29,10 @@ pub(super) fn answer(app: &App, request: &Request<impl Body>) -> Option<Response
     }
     let format = request::format(headers);
     let Some(rest) = uri.path().strip_prefix("/sequence/") else {
-        return Some(reply::one(format, app.node.try_one(target(uri.path())?)?));
+        return match leaf::target(uri.path()) {
+            Some(target) => app.node.try_one(target).map(leaf::id),
+            None => Some(reply::one(format, app.node.try_one(target(uri.path())?)?)),
+        };
     };
     let (tag, key) = rest.split_once('/').filter(|_| !rest.contains('%'))?;
     if key::check(key).is_err() || forward::is_from_another_store(app, headers) {
@@ -45,8 +48,12 @@ pub(super) fn answer(app: &App, request: &Request<impl Body>) -> Option<Response
     })
 }
 
+/// Whether this part of a path is one name, and needs no decoding.
+pub(super) fn literal(name: &&str) -> bool {
+    !name.is_empty() && !name.bytes().any(|byte| matches!(byte, b'%' | b'/'))
+}
+
 fn target(path: &str) -> Option<Target<'_>> {
-    let literal = |name: &&str| !name.bytes().any(|byte| matches!(byte, b'%' | b'/'));
     if let Some(name) = path.strip_prefix("/segment/") {
         return Some(name).filter(literal).map(Target::Tag);
     }

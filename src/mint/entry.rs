@@ -1,13 +1,13 @@
 //! What the catalog holds for one tag.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::{Node, Role};
-use crate::segment::{Buffer, Mark, Reserver};
+use crate::segment::{Buffer, Level, Mark, Reserver};
 use crate::sequence::{Rules, Sequence};
-use crate::snowflake::Generator;
+use crate::snowflake::{Generator, Layout};
 use crate::store::Companion;
 use crate::tag::{self, Definition, Mode};
 use crate::text::quoted;
@@ -23,6 +23,10 @@ pub(super) struct Entry {
     /// Tells the handles that keep this entry to look again.
     pub is_replaced: AtomicBool,
     pub serving: Serving,
+    /// The IDs that have left through the node, for all of the tag's entries. Handles count none.
+    pub issued: Arc<AtomicU64>,
+    /// The tag's `start` and `limit`.
+    span: (i64, i64),
     /// Passed on to the tag's later entries, even through retirement, so that its IDs keep rising.
     buffer: Option<Arc<Buffer<Reserver>>>,
 }
@@ -48,6 +52,7 @@ impl Entry {
         let mut buffer = old.and_then(|old| old.buffer.clone());
         let definition = Definition::of(&name, companion);
         let mut bounds = (1, 0);
+        let issued = old.map(|old| old.issued.clone()).unwrap_or_default();
         let serving = match &definition {
             Err(invalid) => Serving::Refused(invalid.clone()),
             Ok(tag) if tag.retired => Serving::Refused(tag::retired(&name)),
@@ -72,10 +77,12 @@ impl Entry {
                     step,
                     max_step: options.max_step(step),
                 };
-                Serving::Sequence(
-                    node.sequences
-                        .serve(&name, options.sections() as usize, rules),
-                )
+                Serving::Sequence(node.sequences.serve(
+                    &name,
+                    options.sections() as usize,
+                    rules,
+                    &issued,
+                ))
             }
             Ok(tag) => {
                 bounds = (tag.floor, tag.options.limit());
@@ -101,6 +108,10 @@ impl Entry {
             is_replaced: AtomicBool::new(false),
             companion: companion.cloned(),
             earlier_highest: old.map_or(0, |old| old.mark().highest),
+            issued,
+            span: definition
+                .as_ref()
+                .map_or((1, 1), |tag| (tag.options.start(), tag.options.limit())),
             warm: node.config.warm || definition.is_ok_and(|tag| tag.options.warm),
             serving,
             buffer,
@@ -118,6 +129,41 @@ impl Entry {
             mark.highest = mark.highest.max(sequence.highest.load(Relaxed));
         }
         mark
+    }
+
+    /// The first ID that this node does not know to be reserved.
+    pub fn known_counter(&self) -> i64 {
+        let stored = self.companion.as_ref().map_or(1, |c| c.high.max(c.floor));
+        stored.max(self.mark().highest.saturating_add(1))
+    }
+
+    /// The share of the tag's IDs that lies below `counter`.
+    pub fn used(&self, counter: i64) -> f64 {
+        let (start, limit) = self.span;
+        ((counter - start) as f64 / (limit - start + 1).max(1) as f64).clamp(0.0, 1.0)
+    }
+
+    /// `None` unless this node serves the tag.
+    pub fn mode(&self) -> Option<Mode> {
+        match &self.serving {
+            Serving::Segment(..) => Some(Mode::Segment),
+            Serving::Snowflake(_) => Some(Mode::Snowflake),
+            Serving::Sequence(_) => Some(Mode::Sequence),
+            Serving::Refused(_) => None,
+        }
+    }
+
+    /// The layout of a snowflake tag.
+    pub fn layout(&self) -> Option<&Layout> {
+        match &self.serving {
+            Serving::Snowflake(generator) => Some(&generator.setup.layout),
+            _ => None,
+        }
+    }
+
+    /// `None` unless the tag has a buffer that has been used.
+    pub fn level(&self) -> Option<Level> {
+        self.live_buffer()?.level()
     }
 
     pub fn drop_buffered(&self) {

@@ -1,6 +1,8 @@
 //! Issuing IDs: from a name to the buffer or generator behind it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Node;
 use super::entry::{Entry, Fallback, Serving, needs_a_server};
@@ -38,17 +40,27 @@ impl Issued {
     }
 }
 
+#[inline]
+fn counted<T>(id: Option<T>, tally: &AtomicU64) -> Option<T> {
+    id.inspect(|_| drop(tally.fetch_add(1, Relaxed)))
+}
+
 impl Node {
     /// One ID, if that needs no wait and no fallback.
     #[inline]
     pub fn try_one(&self, target: Target<'_>) -> Option<i64> {
         match target {
-            Target::Tag(name) => self.catalog.peek(name, Entry::try_one),
+            Target::Tag(name) => self
+                .catalog
+                .peek(name, |entry| counted(entry.try_one(), &entry.issued)),
             Target::SnowflakeTag(name) => self.catalog.peek(name, |entry| match &entry.serving {
-                Serving::Snowflake(generator) => generator.try_one(),
+                Serving::Snowflake(generator) => counted(generator.try_one(), &entry.issued),
                 _ => None,
             }),
-            Target::Layout(name) => self.generators.get(name).ok()?.try_one(),
+            Target::Layout(name) => counted(
+                self.generators.get(name).ok()?.try_one(),
+                &self.tallies.untagged,
+            ),
         }
     }
 
@@ -64,18 +76,27 @@ impl Node {
         check_count(count, self.config.max_batch)?;
         match target {
             Target::Tag(name) | Target::SnowflakeTag(name) => {
-                self.with_entry(name, |entry| Self::issue_from(entry, target, count))
-                    .await
+                let issue = |entry: Arc<Entry>| async move {
+                    let issued = Self::issue_from(&entry, target, count).await?;
+                    entry.issued.fetch_add(count, Relaxed);
+                    if issued.fallback {
+                        self.tallies.fallbacks.fetch_add(count, Relaxed);
+                    }
+                    Ok(issued)
+                };
+                self.with_entry(name, issue).await
             }
             Target::Layout(name) => {
                 let generator = self.generators.get(name)?;
                 self.until_started().await?;
-                generator.take(count).await.map(Issued::plain)
+                let runs = generator.take(count).await?;
+                self.tallies.untagged.fetch_add(count, Relaxed);
+                Ok(Issued::plain(runs))
             }
         }
     }
 
-    async fn issue_from(entry: Arc<Entry>, target: Target<'_>, count: u64) -> Result<Issued> {
+    async fn issue_from(entry: &Entry, target: Target<'_>, count: u64) -> Result<Issued> {
         match (&entry.serving, target) {
             (Serving::Refused(error), _) => Err(error.clone()),
             (Serving::Snowflake(generator), _) => generator.take(count).await.map(Issued::plain),
@@ -100,7 +121,11 @@ impl Node {
         check_count(count, MAX_RANGE)?;
         let take = |entry: Arc<Entry>| async move {
             match &entry.serving {
-                Serving::Segment(buffer, _) => Ok(buffer.take(Want::UpTo(count)).await?[0]),
+                Serving::Segment(buffer, _) => {
+                    let run = buffer.take(Want::UpTo(count)).await?[0];
+                    entry.issued.fetch_add(run.count, Relaxed);
+                    Ok(run)
+                }
                 Serving::Sequence(_) => Err(needs_a_server(name)),
                 Serving::Snowflake(_) => Err(ErrorKind::WrongMode.with(format!(
                     "{} is a snowflake tag, and has no ranges; ask /segment for a batch",

@@ -5,8 +5,11 @@ mod entry;
 mod handle;
 mod issue;
 mod lanes;
+mod metrics;
 mod node;
+mod nodes;
 mod operate;
+mod overview;
 mod pulse;
 mod recovery;
 mod start;
@@ -18,8 +21,11 @@ use std::sync::Arc;
 
 pub use handle::Handle;
 pub(crate) use issue::{Issued, Target};
+pub(crate) use metrics::counters;
 pub(crate) use node::{Node, Role};
+pub(crate) use nodes::ListedNode;
 pub(crate) use operate::Change;
+pub(crate) use overview::Search;
 
 use crate::background::{Running, block_on};
 use crate::snowflake::DEFAULT_LAYOUT;

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::entry::Entry;
 use super::lanes::Unannounced;
+use super::metrics::Tallies;
 use super::sync::Lookups;
 use crate::background::{Background, Running};
 use crate::machine::{Host, Machine};
@@ -56,6 +57,7 @@ pub(crate) struct Node {
     /// them in the catalog holds this throughout, so that an older read never follows a newer.
     pub(super) revision: Mutex<i64>,
     pub(super) lookups: Lookups,
+    pub(super) tallies: Tallies,
     /// Changes to tags race for the store's one revision, so this node's own take turns.
     pub(super) admin_turn: Mutex<()>,
     pub(super) started: Signal<bool>,
@@ -148,6 +150,7 @@ impl Node {
             catalog: Catalog::new(),
             revision: Mutex::new(0),
             lookups: Lookups::default(),
+            tallies: Tallies::default(),
             admin_turn: Mutex::new(()),
             started: Signal::default(),
             witness,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Node;
 use super::lanes::cannot_use;
 use crate::Result;
-use crate::store::{NodeRow, Slot, TagRow};
+use crate::store::TagRow;
 use crate::tag::{self, Edit, View};
 
 /// A change to a tag that exists.
@@ -80,12 +80,5 @@ impl Node {
             Ok(skipped)
         };
         self.on_background(skip).await
-    }
-
-    pub async fn list_nodes(self: &Arc<Self>) -> Result<(Vec<NodeRow>, Vec<Slot>)> {
-        let call = |node: Arc<Self>| async move {
-            Ok((node.store.nodes().await?, node.store.held_slots().await?))
-        };
-        self.administer(call).await
     }
 }

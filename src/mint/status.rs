@@ -1,19 +1,26 @@
 //! What a node knows from memory, which it can tell during an outage too.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::Node;
 use super::entry::{Entry, Serving};
-use crate::segment::Level;
+use crate::run::Run;
+use crate::sequence::Sequence;
+use crate::tag::Mode;
 use crate::text;
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 pub(crate) struct Status {
     node: String,
     version: &'static str,
     store: StoreStatus,
     /// Empty, unless there are `[[lanes]]`.
     lanes: Vec<LaneStatus>,
+    /// The layouts that this node has definitions of.
+    layouts: Vec<String>,
     leases: Vec<LeaseStatus>,
     sequences: SequencesStatus,
     /// The live segment tags, emptiest first. Those that nobody asks for come last.
@@ -23,6 +30,7 @@ pub(crate) struct Status {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 struct StoreStatus {
     id: Option<String>,
     url: String,
@@ -36,6 +44,7 @@ struct StoreStatus {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 struct LaneStatus {
     url: String,
     offset: i64,
@@ -46,6 +55,7 @@ struct LaneStatus {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 struct LeaseStatus {
     layout: String,
     worker: Option<i64>,
@@ -55,6 +65,7 @@ struct LeaseStatus {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 struct SequencesStatus {
     url: Option<String>,
     lease_seconds_left: Option<f64>,
@@ -63,13 +74,24 @@ struct SequencesStatus {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 struct SequenceStatus {
     name: String,
     sections: usize,
     owned: usize,
+    owners: Vec<OwnerStatus>,
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
+struct OwnerStatus {
+    /// Null for the sections that nobody is known to own.
+    url: Option<String>,
+    sections: usize,
+}
+
+#[derive(Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 struct TagStatus {
     name: String,
     /// The ID that the next caller gets.
@@ -125,10 +147,15 @@ impl Node {
                     url: lane.location.to_string(),
                     offset: lane.share.offset,
                     stride: lane.share.stride,
-                    up: lane.witness.row.get().is_some() && lane.health.outage().is_none(),
+                    up: lane.is_up(),
                     last_error: lane.health.last_error().map(|error| error.to_string()),
                     rewinds: lane.witness.rewinds().0,
                 })
+                .collect(),
+            layouts: self
+                .generators
+                .iter()
+                .map(|g| g.setup.layout.name.clone())
                 .collect(),
             leases: leases.collect(),
             sequences: SequencesStatus {
@@ -140,14 +167,7 @@ impl Node {
                     .all()
                     .iter()
                     .take(max_tags)
-                    .map(|tag| {
-                        let (sections, owned) = tag.shares();
-                        SequenceStatus {
-                            name: tag.name.to_string(),
-                            sections,
-                            owned,
-                        }
-                    })
+                    .map(|tag| sequence(tag))
                     .collect(),
             },
             tags,
@@ -156,27 +176,42 @@ impl Node {
     }
 }
 
+fn sequence(tag: &Sequence) -> SequenceStatus {
+    let ((sections, owned), routes) = (tag.shares(), tag.routes.load());
+    let mut owners = BTreeMap::new();
+    for section in 0..sections {
+        let owner = routes.owners.get(section).and_then(Option::as_ref);
+        *owners.entry(owner.map(|peer| &peer.url)).or_default() += 1;
+    }
+    let owner = |(url, sections): (Option<&String>, _)| OwnerStatus {
+        url: url.cloned(),
+        sections,
+    };
+    SequenceStatus {
+        name: tag.name.to_string(),
+        sections,
+        owned,
+        owners: owners.into_iter().map(owner).collect(),
+    }
+}
+
+pub(super) fn rounded(number: f64) -> f64 {
+    (number * 1e3).round() / 1e3
+}
+
 fn tag(entry: &Entry) -> Option<TagStatus> {
-    let Serving::Segment(buffer, fallback) = &entry.serving else {
+    if entry.mode() != Some(Mode::Segment) {
         return None;
-    };
-    let (used, level) = buffer
-        .level()
-        .map_or((false, Level::EMPTY), |level| (true, level));
-    let held = (level.current.count + level.next) as f64;
-    let rounded = |number: f64| (number * 1e3).round() / 1e3;
-    let seconds_left = if used && held == 0.0 {
-        0.0
-    } else {
-        held / level.per_second
-    };
+    }
+    let level = entry.level();
+    let current = level.map_or(Run::EMPTY, |level| level.current);
     Some(TagStatus {
         name: entry.name.to_string(),
-        next_id: level.current.ids().next().map(|id| id.to_string()),
-        current: level.current.count,
-        next: level.next,
-        ids_per_second: rounded(level.per_second),
-        seconds_left: seconds_left.is_finite().then(|| rounded(seconds_left)),
-        fallback: fallback.is_some(),
+        next_id: current.ids().next().map(|id| id.to_string()),
+        current: current.count,
+        next: level.map_or(0, |level| level.next),
+        ids_per_second: level.map_or(0.0, |level| rounded(level.per_second)),
+        seconds_left: level.and_then(|level| level.seconds_left()).map(rounded),
+        fallback: matches!(entry.serving, Serving::Segment(_, Some(_))),
     })
 }

@@ -52,6 +52,9 @@ pub(crate) trait Source: Send + Sync + 'static {
 
     /// The error for a caller whose deadline has passed.
     fn late(&self) -> Error;
+
+    /// Hears that a caller found the buffer empty, and how long it waited.
+    fn waited(&self, _: Duration) {}
 }
 
 type Waiter = oneshot::Sender<Result<Vec<Run>>>;
@@ -112,7 +115,11 @@ impl<S: Source> Buffer<S> {
             return answer.expect("a caller who is not queued has an answer");
         };
         let pace = self.source.pace();
-        match pace.background.before(now + pace.timeout, receiver).await {
+        let answer = pace.background.before(now + pace.timeout, receiver).await;
+        if want != Want::UpTo(0) {
+            self.source.waited(now.elapsed());
+        }
+        match answer {
             Some(Ok(answer)) => answer,
             Some(Err(_)) => Err(ErrorKind::StoreUnavailable.with("the buffer is gone")),
             None => {

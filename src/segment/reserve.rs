@@ -5,6 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicUsize};
 use std::time::Duration;
 
+use prometheus_client::metrics::counter::Counter as Count;
+use prometheus_client::metrics::histogram::Histogram;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
@@ -22,15 +24,22 @@ pub(crate) struct Reserving {
     pace: Pace,
     /// Retries pass here, so that tags whose rows are locked cannot take every connection.
     retries: Semaphore,
+    pub refills: Histogram,
+    pub failed_refills: Count,
+    pub waits: Histogram,
 }
 
 impl Reserving {
     pub fn new(lanes: Vec<Arc<Lane>>, pace: Pace) -> Arc<Self> {
+        const SECONDS: [f64; 10] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5];
         let retries = Semaphore::new(2);
         Arc::new(Self {
             lanes,
             pace,
             retries,
+            refills: Histogram::new(SECONDS),
+            failed_refills: Count::default(),
+            waits: Histogram::new(SECONDS),
         })
     }
 }
@@ -179,9 +188,14 @@ impl Source for Reserver {
             )
             .await
         };
+        let began = Instant::now();
         match lane.health.unless_down(attempt).await {
-            Ok(Ok(answer)) => answer.inspect(|_| self.last_lane.store(lane.index, Relaxed)),
+            Ok(Ok(answer)) => answer.inspect(|_| {
+                self.last_lane.store(lane.index, Relaxed);
+                shared.refills.observe(began.elapsed().as_secs_f64());
+            }),
             Ok(Err(error)) => {
+                shared.failed_refills.inc();
                 tracing::warn!(tag = name, %error, "a refill failed and will be tried again");
                 Err(Failure::Retry)
             }
@@ -208,6 +222,10 @@ impl Source for Reserver {
             _ => pause.await,
         }
         down
+    }
+
+    fn waited(&self, time: Duration) {
+        self.shared.waits.observe(time.as_secs_f64());
     }
 
     fn late(&self) -> Error {

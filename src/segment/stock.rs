@@ -88,16 +88,20 @@ pub(crate) struct Mark {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Level {
     pub current: Run,
+    /// How many IDs `current` had when it became current.
+    pub current_size: u64,
     pub next: u64,
     pub per_second: f64,
 }
 
 impl Level {
-    pub const EMPTY: Self = Self {
-        current: Run::EMPTY,
-        next: 0,
-        per_second: 0.0,
-    };
+    /// `None` while nobody asks.
+    pub fn seconds_left(&self) -> Option<f64> {
+        match self.current.count + self.next {
+            0 => Some(0.0),
+            held => Some(held as f64 / self.per_second).filter(|left| left.is_finite()),
+        }
+    }
 }
 
 pub(crate) struct Stock<W> {
@@ -120,6 +124,7 @@ struct State<W> {
     /// Counts the changes to `floor` and `limit`.
     generation: u64,
     mark: Mark,
+    current_size: u64,
     /// IDs asked for, apart from those taken from `current`.
     asked: u64,
     meter: Option<Meter>,
@@ -139,6 +144,7 @@ impl<W: Reply> Stock<W> {
                 limit: i64::MAX,
                 generation: 0,
                 mark: Mark::default(),
+                current_size: 0,
                 asked: 0,
                 meter: None,
             }),
@@ -321,6 +327,7 @@ impl<W: Reply> Stock<W> {
         let state = self.lock();
         Some(Level {
             current: self.current.load().left(),
+            current_size: state.current_size,
             next: state.queued(),
             per_second: state.meter?.rate(now, self.asked(&state)),
         })
@@ -352,6 +359,9 @@ impl<W: Reply> Stock<W> {
         let output = change(state);
         let mark = state.queued().saturating_sub(state.refill_below);
         let oldest = state.queue.pop_front().unwrap_or(Run::EMPTY);
+        if oldest.last() != left.last() {
+            state.current_size = oldest.count;
+        }
         self.current.store(Arc::new(Segment::new(oldest, mark)));
         output
     }

@@ -13,7 +13,7 @@ mod tag;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -65,14 +65,15 @@ impl Sequences {
         })
     }
 
-    /// Begins to serve a tag, or gives it new rules.
+    /// Begins to serve a tag, or gives it new rules. Its values are counted in `issued`.
     pub fn serve(
         self: &Arc<Self>,
         name: &Arc<str>,
         sections: usize,
         rules: Rules,
+        issued: &Arc<AtomicU64>,
     ) -> Arc<Sequence> {
-        let new = || Sequence::new(name.clone(), sections, rules, self);
+        let new = || Sequence::new(name.clone(), sections, rules, issued.clone(), self);
         let sequence = self.tags().entry(name.clone()).or_insert_with(new).clone();
         sequence.set_rules(rules);
         if !self.started.swap(true, Relaxed) {

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hasher};
 use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI64};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -60,6 +60,7 @@ pub(crate) struct Sequence {
     rules: ArcSwap<Rules>,
     /// The highest ceiling that this node has been given, in any section.
     pub highest: AtomicI64,
+    issued: Arc<AtomicU64>,
     /// Fed with a secret, so that nobody can choose keys that share a counter.
     hasher: DefaultHasher,
     /// Wakes the waiting callers after any change to the routes, the owners or the ceilings.
@@ -72,6 +73,7 @@ impl Sequence {
         name: Arc<str>,
         sections: usize,
         rules: Rules,
+        issued: Arc<AtomicU64>,
         node: &Arc<Sequences>,
     ) -> Arc<Self> {
         let mut hasher = DefaultHasher::new();
@@ -86,6 +88,7 @@ impl Sequence {
             routes: ArcSwap::default(),
             rules: ArcSwap::from_pointee(rules),
             highest: AtomicI64::new(0),
+            issued,
             hasher,
             changed: Notify::new(),
             closed: AtomicBool::new(false),
@@ -192,6 +195,9 @@ impl Sequence {
         let (index, key) = (key::section_of(key, self.sections.len()), hasher.finish());
         let uptime_ms = || node.node.machine.uptime_ms();
         let (taken, raise) = self.sections[index].take(key, count, &self.rules.load(), uptime_ms);
+        if matches!(taken, Taken::Values(_)) {
+            self.issued.fetch_add(count.unsigned_abs(), Relaxed);
+        }
         if let Some(claim) = raise {
             node.node.background.spawn(self.clone().raise(index, claim));
         }

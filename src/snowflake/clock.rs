@@ -43,6 +43,8 @@ struct State {
     boot_ms: Option<i64>,
     /// The wall clock minus the store's, if that is beyond the allowed skew.
     disagreement_ms: Option<i64>,
+    /// The same at the last reading, however small.
+    skew_ms: i64,
 }
 
 impl Clock {
@@ -86,6 +88,14 @@ impl Clock {
     /// The time from which to reserve, so that others see the whole horizon by the store's clock.
     pub fn latest_ms(&self) -> i64 {
         self.now_ms() + self.store_lead_ms.load(Relaxed).clamp(0, self.max_skew_ms)
+    }
+
+    /// How far the wall clock is ahead of the store's, at the least.
+    pub fn skew_ms(&self) -> i64 {
+        self.state
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .skew_ms
     }
 
     pub fn max_skew_ms(&self) -> i64 {
@@ -147,6 +157,8 @@ impl Clock {
             _ => {}
         }
         state.disagreement_ms = (!agrees).then_some(lead_ms);
+        // The store read its clock at some point of the round trip.
+        state.skew_ms = lead_ms - lead_ms.clamp(0, round_trip_ms);
     }
 }
 

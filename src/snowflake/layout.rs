@@ -135,6 +135,11 @@ impl Layout {
         self.start_of(self.end_tick)
     }
 
+    /// The share of the layout's time that has passed at `unix_ms`.
+    pub fn used(&self, unix_ms: i64) -> f64 {
+        ((unix_ms - self.epoch_ms) as f64 / (self.end_ms() - self.epoch_ms) as f64).clamp(0.0, 1.0)
+    }
+
     /// Each value must fit its field, and `tick` must be below `end_tick`.
     #[inline]
     pub fn compose(&self, tick: u64, worker: i64, sequence: u64) -> i64 {

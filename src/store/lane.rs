@@ -61,6 +61,11 @@ impl Lane {
         }
     }
 
+    /// Whether this node has reached the store, and has not lost it since.
+    pub fn is_up(&self) -> bool {
+        self.witness.row.get().is_some() && self.health.outage().is_none()
+    }
+
     /// The record that this lane's store should have of itself.
     pub fn row(&self, store_id: &str) -> LaneRow {
         LaneRow {

@@ -212,6 +212,11 @@ impl Witness {
         self.trust.update(|trust| std::mem::take(&mut trust.missed))
     }
 
+    /// Whether [`Self::rewinds`] has been read from a store at rest.
+    pub fn has_read_history(&self) -> bool {
+        self.trust.read(|trust| trust.epoch.is_some())
+    }
+
     /// How often the store has lost writes, and when the last recovery ended.
     pub fn rewinds(&self) -> (i64, i64) {
         self.trust.read(|trust| (trust.rewinds, trust.ended_ms))

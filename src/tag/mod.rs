@@ -10,7 +10,7 @@ mod view;
 
 pub(crate) use catalog::Catalog;
 pub(crate) use change::Knowledge;
-pub(crate) use name::{could_exist, unknown};
+pub(crate) use name::{could_exist, fold, unknown};
 pub(crate) use registry::{Intent, Registry, adopt};
 pub(crate) use spec::Edit;
 pub use spec::TagSpec;

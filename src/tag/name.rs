@@ -34,7 +34,7 @@ fn is_invisible(c: char) -> bool {
 }
 
 /// The name without case or surrounding spaces. This is stored, so it may not change.
-pub(super) fn fold(name: &str) -> String {
+pub(crate) fn fold(name: &str) -> String {
     // Through upper case, so that σ and ς, or ß and ss, meet.
     let upper = name.trim().chars().flat_map(char::to_uppercase);
     upper.flat_map(char::to_lowercase).collect()

@@ -36,11 +36,14 @@ impl View {
                 ..Self::default()
             });
         };
-        let definition = definition?;
+        Some(Self::defined(row, &definition?))
+    }
+
+    pub fn defined(row: &TagRow, definition: &Definition) -> Self {
         let (spec, options) = (definition.spec(row), &definition.options);
         let counts = definition.mode != Mode::Snowflake;
         let id = |id: i64| counts.then(|| id.to_string());
-        Some(Self {
+        Self {
             name: spec.name,
             mode: spec.mode.name().into(),
             description: spec.description,
@@ -54,6 +57,6 @@ impl View {
             sections: spec.sections,
             counter: id(row.counter()),
             retired: definition.retired,
-        })
+        }
     }
 }

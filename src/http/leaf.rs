@@ -1,0 +1,149 @@
+//! Meituan Leaf's routes, with its bodies and statuses, so that its clients need no change.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderValue, StatusCode, Uri};
+use axum::response::{Redirect, Response};
+use axum::routing::{any, get};
+use serde::Serialize;
+
+use super::reply::{self, Format};
+use super::request::{self, Caller, Name, bad};
+use super::shortcut::literal;
+use super::{App, Shared};
+use crate::mint::Target;
+use crate::snowflake::DEFAULT_LAYOUT;
+use crate::{Error, ErrorKind, Result};
+
+const JSON: &str = "application/json;charset=UTF-8";
+const SNOWFLAKE: Target<'_> = Target::Layout(DEFAULT_LAYOUT);
+
+pub(super) fn routes() -> Router<Arc<App>> {
+    // Relative, so that it also works under a proxy's prefix.
+    let console = get(Redirect::temporary("admin"));
+    Router::new()
+        .route("/api/segment/get/{tag}", any(segment))
+        .route("/api/segment/get/{tag}/", any(segment))
+        .route("/api/snowflake/get/{key}", any(snowflake))
+        .route("/api/snowflake/get/{key}/", any(snowflake))
+        .route("/decodeSnowflakeId", any(decode))
+        .route("/cache", console.clone())
+        .route("/db", console)
+}
+
+/// What a path asks for, if it is one of Leaf's and needs no decoding.
+#[inline]
+pub(super) fn target(path: &str) -> Option<Target<'_>> {
+    let path = path.strip_prefix("/api/")?;
+    let path = path.strip_suffix('/').unwrap_or(path);
+    match path.strip_prefix("segment/get/") {
+        Some(tag) => Some(tag).filter(literal).map(Target::Tag),
+        None => path
+            .strip_prefix("snowflake/get/")
+            .filter(literal)
+            .map(|_| SNOWFLAKE),
+    }
+}
+
+/// The bare digits, whatever the client accepts.
+pub(super) fn id(id: i64) -> Response {
+    let mut response = reply::one(Format::Text, id);
+    let text = const { HeaderValue::from_static("text/plain;charset=UTF-8") };
+    response.headers_mut().insert(CONTENT_TYPE, text);
+    response
+}
+
+async fn segment(
+    State(app): Shared,
+    _: Caller,
+    Name(tag): Name,
+    uri: Uri,
+    body: Body,
+) -> Result<Response> {
+    issue(&app, Target::Tag(&tag), &uri, body).await
+}
+
+async fn snowflake(State(app): Shared, _: Caller, uri: Uri, body: Body) -> Result<Response> {
+    issue(&app, SNOWFLAKE, &uri, body).await
+}
+
+async fn issue(app: &App, target: Target<'_>, uri: &Uri, body: Body) -> Result<Response> {
+    request::discard(body).await?;
+    Ok(app
+        .node
+        .one(target)
+        .await
+        .map_or_else(|error| failure(app, uri, &error), id))
+}
+
+/// Spring's error page, as Leaf answers any failure.
+#[derive(Serialize)]
+struct LeafFailure<'a> {
+    timestamp: i64,
+    status: u16,
+    error: &'static str,
+    message: &'static str,
+    path: &'a str,
+}
+
+fn failure(app: &App, uri: &Uri, error: &Error) -> Response {
+    let failure = LeafFailure {
+        timestamp: app.node.clock.now_ms(),
+        status: 500,
+        error: "Internal Server Error",
+        message: match error.kind() {
+            ErrorKind::UnknownTag | ErrorKind::TagRetired | ErrorKind::WrongMode => {
+                "Result{id=-2, status=EXCEPTION}"
+            }
+            _ => "Result{id=-3, status=EXCEPTION}",
+        },
+        path: uri.path(),
+    };
+    let mut response = reply::serialized(JSON, &failure);
+    *response.status_mut() = StatusCode::INTERNAL_SERVER_ERROR;
+    // Leaf's body has no room for the cause.
+    let code = HeaderValue::from_static(error.kind().code());
+    response.headers_mut().insert("idmint-error", code);
+    response.extensions_mut().insert(error.kind());
+    response
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum LeafDecoded {
+    #[serde(rename_all = "camelCase")]
+    Fields {
+        worker_id: String,
+        sequence_id: String,
+        timestamp: String,
+    },
+    #[serde(rename_all = "camelCase")]
+    Failure { error_msg: &'static str },
+}
+
+async fn decode(State(app): Shared, _: Caller, uri: Uri, body: Body) -> Result<Response> {
+    // Spring reads a parameter from a form too.
+    let form = request::bytes(body).await?;
+    let posted = url::form_urlencoded::parse(&form).find(|(key, _)| key == "snowflakeId");
+    let id = request::parameter(&uri, "snowflakeId")?.or(posted.map(|(_, id)| id));
+    let id = id.ok_or_else(|| bad("snowflakeId is missing"))?;
+    let layout = &app.node.generators.get(DEFAULT_LAYOUT)?.setup.layout;
+    let fields = layout.decode(&id).ok().and_then(|decoded| {
+        let time = jiff::Timestamp::from_millisecond(decoded.unix_ms).ok()?;
+        let local = jiff::tz::TimeZone::system().to_datetime(time);
+        Some(LeafDecoded::Fields {
+            worker_id: decoded.fields[0].1.to_string(),
+            sequence_id: decoded.fields[1].1.to_string(),
+            timestamp: format!("{}({})", decoded.unix_ms, local.strftime("%F %T%.3f")),
+        })
+    });
+    let error_msg = "snowflakeId is not a snowflake ID";
+    Ok(reply::serialized(
+        JSON,
+        &fields.unwrap_or(LeafDecoded::Failure { error_msg }),
+    ))
+}

@@ -1,0 +1,49 @@
+//! `/metrics`, and the count of errors that it adds to the node's own.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use axum::extract::State;
+use axum::http::{HeaderMap, HeaderValue};
+use axum::response::Response;
+
+use super::{Shared, aside, reply};
+use crate::mint::counters;
+use crate::{ErrorKind, Result};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// How many requests have failed, by kind.
+#[derive(Default)]
+pub(crate) struct Errors([AtomicU64; ErrorKind::ALL.len()]);
+
+impl Errors {
+    /// Counts the response if it was made from an error.
+    pub(super) fn counted(&self, response: Response) -> Response {
+        if let Some(&kind) = response.extensions().get::<ErrorKind>() {
+            self.0[kind as usize].fetch_add(1, Relaxed);
+        }
+        response
+    }
+}
+
+pub(super) async fn scrape(State(app): Shared, headers: HeaderMap) -> Result<Response> {
+    if let Some(tokens) = &app.metrics_tokens {
+        tokens.check(&headers)?;
+    }
+    let render = move || {
+        let mut registry = app.node.metrics();
+        let errors = ErrorKind::ALL.iter().zip(&app.errors.0);
+        let errors =
+            errors.map(|(kind, count)| (vec![("code", kind.code().into())], count.load(Relaxed)));
+        counters(&mut registry, "errors", "Requests that failed", errors);
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &registry)
+            .expect("a string takes any text");
+        text
+    };
+    Ok(reply::response(
+        HeaderValue::from_static(OPEN_METRICS),
+        aside(render).await.into(),
+    ))
+}
