@@ -6,8 +6,8 @@ use std::path::Path;
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
 
-/// Reads a UTF-8 file, without its byte order mark. The error names the file.
-pub(crate) fn read_file(path: &Path) -> Result<String, String> {
+/// The error names the file.
+pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>, String> {
     let name = path.display();
     let mut bytes = Vec::new();
     std::fs::File::open(path)
@@ -16,7 +16,13 @@ pub(crate) fn read_file(path: &Path) -> Result<String, String> {
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(format!("{name} is larger than 32 MiB"));
     }
-    match std::str::from_utf8(&bytes) {
+    Ok(bytes)
+}
+
+/// Reads a UTF-8 file, without its byte order mark. The error names the file.
+pub(crate) fn read_file(path: &Path) -> Result<String, String> {
+    let name = path.display();
+    match std::str::from_utf8(&read_bytes(path)?) {
         Ok(text) if !text.contains('\0') => Ok(without_bom(text).to_owned()),
         _ => Err(format!("{name} is not UTF-8 text; save it as UTF-8")),
     }

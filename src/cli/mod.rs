@@ -1,6 +1,9 @@
 //! The `idmint` command. Results go to stdout, and all else to stderr.
 
+mod apply;
+mod completions;
 mod decode;
+mod doctor;
 mod log;
 mod migrate;
 mod next;
@@ -48,6 +51,10 @@ enum Command {
     Recover(recover::Recover),
     /// Load running nodes, and check their IDs for repeats and order
     Verify(verify::Verify),
+    /// Check the store, its settings, the clock and the tags, and say what to mend; changes nothing
+    Doctor(doctor::Doctor),
+    /// Print a script that completes idmint's commands in a shell
+    Completions(completions::Completions),
 }
 
 /// Runs the command in this process's arguments. Exits with 2 for wrong usage, and returns 1 for a
@@ -65,8 +72,17 @@ pub fn main() -> ExitCode {
 
 /// `false` is a failure that the command's own output has explained.
 fn run(arguments: Arguments) -> Result<bool> {
-    let config = arguments.settings.load()?;
+    let (config, leaf) = arguments.settings.load()?;
     log::start(&config, matches!(arguments.command, Command::Serve(_)));
+    if let Some(leaf) = leaf {
+        leaf.report();
+        if matches!(
+            arguments.command,
+            Command::Serve(_) | Command::Next(_) | Command::Doctor(_)
+        ) {
+            leaf.check_workers(&config)?;
+        }
+    }
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();
@@ -80,6 +96,8 @@ fn run(arguments: Arguments) -> Result<bool> {
             Command::Migrate => migrate::run(config).await,
             Command::Decode(decode) => decode.run(&config),
             Command::Recover(recover) => recover.run(config).await,
+            Command::Completions(completions) => completions.run(),
+            Command::Doctor(doctor) => return doctor.run(config).await,
             Command::Verify(verify) => return verify.run(&config).await,
         };
         done.map(|()| true)

@@ -9,6 +9,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::Result;
 use crate::config::bad_config;
 use crate::mint::Node;
+use crate::tag::Revised;
 
 /// One line on stderr.
 pub(super) fn note(line: impl Display) {
@@ -19,6 +20,16 @@ pub(super) fn note(line: impl Display) {
 pub(super) fn changed(node: &Node, what: impl Display) {
     let id = node.store_id.get().map_or("", String::as_str);
     note(format_args!("{what} in {} (store {id})", node.location));
+}
+
+/// One indented line for each field that a change touches.
+pub(super) fn differences(tag: &Revised) -> impl Iterator<Item = String> {
+    let (old, new) = tag.differences();
+    new.into_iter()
+        .map(move |(field, new)| match old.get(&field) {
+            Some(old) => format!("  {field}: {old} -> {new}"),
+            None => format!("  {field}: {new}"),
+        })
 }
 
 pub(super) fn lines(lines: impl IntoIterator<Item = impl Display>) -> Result<()> {

@@ -4,7 +4,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::config::bad_config;
+use crate::config::{LeafSettings, bad_config};
 use crate::mint::{Node, Role};
 use crate::{Config, Mint, Result};
 
@@ -17,20 +17,27 @@ pub(super) struct Flags {
     /// [default: sqlite://idmint.db]
     #[arg(long, global = true, value_name = "URL")]
     database: Option<String>,
+    /// Take the store from the settings of Meituan Leaf
+    #[arg(long, global = true, value_name = "FILE", conflicts_with = "database")]
+    leaf_properties: Option<PathBuf>,
 }
 
 impl Flags {
-    pub fn load(&self) -> Result<Config> {
+    pub fn load(&self) -> Result<(Config, Option<LeafSettings>)> {
         let from_env = std::env::var_os("IDMINT_CONFIG").filter(|path| !path.is_empty());
         let config = match self.config.clone().or(from_env.map(PathBuf::from)) {
             Some(path) => Config::from_file(path)?,
             None => Config::defaults(),
         };
-        let config = config.with_env(std::env::vars_os())?;
-        match &self.database {
-            Some(url) => config.set("database_url", url),
-            None => Ok(config),
+        let mut config = config.with_env(std::env::vars_os())?;
+        if let Some(url) = &self.database {
+            config = config.set("database_url", url)?;
         }
+        let leaf = self.leaf_properties.as_ref();
+        let leaf = leaf
+            .map(|path| LeafSettings::read_into(&mut config, path))
+            .transpose()?;
+        Ok((config, leaf))
     }
 }
 
@@ -49,10 +56,7 @@ pub(super) fn listen_address(config: &Config) -> Result<SocketAddr> {
 
 /// Several reachable nodes, each on a SQLite file of its own, would all hand out the same IDs.
 pub(super) fn check_default_store(config: &Config) -> Result<()> {
-    if config.database_url.is_some()
-        || !config.lanes.is_empty()
-        || listen_address(config)?.ip().is_loopback()
-    {
+    if config.names_a_store() || listen_address(config)?.ip().is_loopback() {
         return Ok(());
     }
     Err(bad_config(format!(

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::apply::Apply;
 use super::{output, settings};
 use crate::mint::{Change, Node};
-use crate::tag::{Edit, Intent, View};
+use crate::tag::{Edit, Intent, Revised, View};
 use crate::{Config, Result, TagSpec, text};
-
-const PAGE: u32 = 10_000;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Tag {
@@ -71,6 +70,8 @@ pub(super) enum Tag {
     },
     /// Stop serving a tag; its counter is kept
     Retire(Named),
+    /// Register or change tags until the store matches the [[tags]] of a TOML file
+    Apply(Apply),
 }
 
 #[derive(clap::Args)]
@@ -122,6 +123,9 @@ impl Fields {
 
 impl Tag {
     pub async fn run(self, config: Config) -> Result<()> {
+        if let Self::Apply(apply) = self {
+            return apply.run(config).await;
+        }
         let create = matches!(self, Self::Add { .. });
         settings::with_store(config, create, async |node, _| self.on(node).await).await
     }
@@ -129,6 +133,7 @@ impl Tag {
     async fn on(self, node: &Arc<Node>) -> Result<()> {
         let (tag, done, change) = match self {
             Self::List { retired, json } => return list(node, retired, json).await,
+            Self::Apply(_) => unreachable!("it opens the store itself"),
             Self::Show(tag) => return tag.print(&node.show_tag(&tag.name).await?),
             Self::Add {
                 tag,
@@ -143,8 +148,8 @@ impl Tag {
                     ("sections".into(), sections.into()),
                 ];
                 let spec = fields.edit(fixed).applied_to(TagSpec::segment(&tag.name))?;
-                let (view, _) = node.register(spec, Intent::Create).await?;
-                return tag.report(node, "registered", &view);
+                let revised = node.register(spec, Intent::Create).await?;
+                return tag.report(node, "registered", &revised);
             }
             Self::Set { tag, fields, unset } => {
                 let unset = unset
@@ -164,9 +169,12 @@ impl Tag {
 }
 
 impl Named {
-    fn report(&self, node: &Node, done: &str, view: &View) -> Result<()> {
+    fn report(&self, node: &Node, done: &str, tag: &Revised) -> Result<()> {
         output::changed(node, format_args!("{done} {}", text::quoted(&self.name)));
-        self.print(view)
+        if tag.old.is_some() {
+            output::differences(tag).for_each(output::note);
+        }
+        self.print(&tag.new)
     }
 
     fn print(&self, view: &View) -> Result<()> {
@@ -197,12 +205,7 @@ impl Named {
 }
 
 async fn list(node: &Arc<Node>, retired: bool, json: bool) -> Result<()> {
-    let (mut tags, mut next) = (Vec::new(), Some(String::new()));
-    while let Some(after) = next {
-        let page = node.list_tags(after, PAGE, retired).await?;
-        tags.extend(page.0);
-        next = page.1;
-    }
+    let tags = node.all_tags(retired).await?;
     if json {
         #[derive(serde::Serialize)]
         struct Listing {

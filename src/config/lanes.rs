@@ -38,6 +38,11 @@ impl LaneSpec {
 }
 
 impl Config {
+    /// Whether the store was chosen, rather than left to its default.
+    pub(crate) fn names_a_store(&self) -> bool {
+        self.database_url.is_some() || !self.lanes.is_empty()
+    }
+
     /// Where each store is, and which IDs are its own. Without lanes there is one, with all of them.
     pub(crate) fn stores(&self) -> Result<Vec<(Location, Share)>> {
         self.checked_stores().map_err(bad_config)

@@ -2,8 +2,11 @@
 
 mod env;
 mod file;
+mod jdbc;
 mod keys;
 mod lanes;
+mod leaf;
+mod properties;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,6 +14,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use secrecy::SecretString;
+
+pub(crate) use leaf::LeafSettings;
 
 use crate::machine::{Host, Machine};
 use crate::secret::Secret;

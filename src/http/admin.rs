@@ -7,11 +7,14 @@ use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use serde_json::Value;
+use utoipa::ToSchema;
 
 use super::auth::Admin;
 use super::request::{self, Name, bad};
+use super::shapes::{Advance, IdPath, Layout, NewTag, TagFields, TagPath};
 use super::{App, Shared, aside, ids, reply};
-use crate::mint::{Change, Search};
+use crate::mint::{Change, Nodes, Overview, Search, Status};
+use crate::snowflake::Decoded;
 use crate::tag::{Edit, Intent, View};
 use crate::{Result, TagSpec, text, value};
 
@@ -27,8 +30,9 @@ async fn fields(body: Body) -> Result<Edit> {
 }
 
 async fn register(app: &App, spec: TagSpec, intent: Intent) -> Result<Response> {
-    let (tag, created) = app.node.register(spec, intent).await?;
-    if !created {
+    let revised = app.node.register(spec, intent).await?;
+    let tag = &revised.new;
+    if !revised.is_created() {
         return Ok(reply::json(&tag));
     }
     let location = format!("/admin/tags/{}", text::path_segment(&tag.name));
@@ -40,11 +44,24 @@ async fn register(app: &App, spec: TagSpec, intent: Intent) -> Result<Response> 
         .into_response())
 }
 
+/// Register a tag, or revive a retired one
+#[utoipa::path(
+    post, path = "/admin/tags", tag = "admin", request_body = NewTag,
+    responses((status = 201, description = "The tag", body = View)),
+)]
 pub(super) async fn create(State(app): Shared, _: Admin, body: Body) -> Result<Response> {
     let spec = fields(body).await?.applied_to(TagSpec::default())?;
     register(&app, spec, Intent::Create).await
 }
 
+/// Register a tag, or bring it to this definition
+#[utoipa::path(
+    put, path = "/admin/tags/{tag}", tag = "admin", params(TagPath), request_body = TagFields,
+    responses(
+        (status = 200, description = "It existed", body = View),
+        (status = 201, description = "It is new", body = View),
+    ),
+)]
 pub(super) async fn put(
     State(app): Shared,
     _: Admin,
@@ -58,6 +75,11 @@ pub(super) async fn put(
     register(&app, spec, Intent::Put).await
 }
 
+/// Change the fields given; null restores a default
+#[utoipa::path(
+    patch, path = "/admin/tags/{tag}", tag = "admin", params(TagPath), request_body = TagFields,
+    responses((status = 200, description = "The tag", body = View)),
+)]
 pub(super) async fn patch(
     State(app): Shared,
     _: Admin,
@@ -65,9 +87,14 @@ pub(super) async fn patch(
     body: Body,
 ) -> Result<Response> {
     let change = Change::Patch(fields(body).await?);
-    Ok(reply::json(&app.node.change(&name, change).await?))
+    Ok(reply::json(&app.node.change(&name, change).await?.new))
 }
 
+/// Raise the counter; it is never lowered
+#[utoipa::path(
+    post, path = "/admin/tags/{tag}/advance", tag = "admin", params(TagPath), request_body = Advance,
+    responses((status = 200, description = "The tag", body = View)),
+)]
 pub(super) async fn advance(
     State(app): Shared,
     _: Admin,
@@ -81,25 +108,46 @@ pub(super) async fn advance(
     let to = value::integer(fields.get("to").unwrap_or(&Value::Null), 1..=i64::MAX);
     let to = to.map_err(|fault| bad(format!("to {fault}")))?;
     Ok(reply::json(
-        &app.node.change(&name, Change::Advance(to)).await?,
+        &app.node.change(&name, Change::Advance(to)).await?.new,
     ))
 }
 
+/// Retire a tag; its counter is kept
+#[utoipa::path(
+    delete, path = "/admin/tags/{tag}", tag = "admin", params(TagPath),
+    responses((status = 204, description = "It is retired")),
+)]
 pub(super) async fn retire(State(app): Shared, _: Admin, Name(name): Name) -> Result<StatusCode> {
     app.node.change(&name, Change::Retire).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
+/// One tag, with its stored counter
+#[utoipa::path(
+    get, path = "/admin/tags/{tag}", tag = "admin", params(TagPath),
+    responses((status = 200, description = "The tag", body = View)),
+)]
 pub(super) async fn show(State(app): Shared, _: Admin, Name(name): Name) -> Result<Response> {
     Ok(reply::json(&app.node.show_tag(&name).await?))
 }
 
+#[derive(Serialize, ToSchema)]
+struct Page {
+    tags: Vec<View>,
+    next: Option<String>,
+}
+
+/// A page of the stored tags
+#[utoipa::path(
+    get, path = "/admin/tags", tag = "admin",
+    params(
+        ("cursor" = Option<String>, Query, description = "The `next` of the page before"),
+        ("limit" = Option<u64>, Query, minimum = 1, maximum = 10000),
+        ("retired" = Option<bool>, Query),
+    ),
+    responses((status = 200, description = "The page", body = Page)),
+)]
 pub(super) async fn list(State(app): Shared, _: Admin, uri: Uri) -> Result<Response> {
-    #[derive(Serialize)]
-    struct Page {
-        tags: Vec<View>,
-        next: Option<String>,
-    }
     let limit = request::count(&uri, "limit", MAX_PAGE)?.unwrap_or(PAGE);
     let cursor = request::parameter(&uri, "cursor")?.unwrap_or_default();
     let after = name_in(&cursor).ok_or_else(|| bad("cursor must be the next of a listing"))?;
@@ -122,11 +170,28 @@ fn name_in(cursor: &str) -> Option<String> {
     String::from_utf8(bytes?).ok()
 }
 
+/// What this node knows from memory, also during an outage
+#[utoipa::path(
+    get, path = "/admin/status", tag = "admin",
+    params(("limit" = Option<u64>, Query, minimum = 1, maximum = 1000000)),
+    responses((status = 200, description = "The status", body = Status)),
+)]
 pub(super) async fn status(State(app): Shared, _: Admin, uri: Uri) -> Result<Response> {
     let limit = request::count(&uri, "limit", 1_000_000)?.unwrap_or(PAGE);
     Ok(aside(move || reply::json(&app.node.status(limit as usize))).await)
 }
 
+/// A page of the tags that this node knows, also during an outage
+#[utoipa::path(
+    get, path = "/admin/overview", tag = "admin",
+    params(
+        ("search" = Option<String>, Query, description = "A part of the name"),
+        ("offset" = Option<u32>, Query, maximum = 2147483647),
+        ("limit" = Option<u64>, Query, minimum = 1, maximum = 500),
+        ("retired" = Option<bool>, Query),
+    ),
+    responses((status = 200, description = "The page", body = Overview)),
+)]
 pub(super) async fn overview(State(app): Shared, _: Admin, uri: Uri) -> Result<Response> {
     let offset = request::parameter(&uri, "offset")?;
     let offset = offset.map_or(Ok(0), |n| value::integer(&n.into(), 0..=i32::MAX.into()));
@@ -144,10 +209,20 @@ pub(super) async fn overview(State(app): Shared, _: Admin, uri: Uri) -> Result<R
     Ok(reply::json(&app.node.overview(found).await))
 }
 
+/// The store's nodes, with their workers
+#[utoipa::path(
+    get, path = "/admin/nodes", tag = "admin",
+    responses((status = 200, description = "The nodes", body = Nodes)),
+)]
 pub(super) async fn nodes(State(app): Shared, _: Admin) -> Result<Response> {
     Ok(reply::json(&app.node.list_nodes().await?))
 }
 
+/// The same as `/decode`, for an admin token
+#[utoipa::path(
+    get, path = "/admin/decode/{id}", tag = "admin", params(IdPath, Layout),
+    responses((status = 200, description = "What the ID says", body = Decoded)),
+)]
 pub(super) async fn decode(
     State(app): Shared,
     _: Admin,

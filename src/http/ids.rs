@@ -5,14 +5,24 @@ use axum::extract::State;
 use axum::http::{HeaderMap, Uri};
 use axum::response::Response;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::request::{self, Caller, Name, bad};
+use super::shapes::{Count, IdPath, Ids, Layout, TagPath};
 use super::{App, Shared, reply, sequence};
 use crate::mint::Target;
 use crate::run::MAX_RANGE;
-use crate::snowflake::DEFAULT_LAYOUT;
+use crate::snowflake::{DEFAULT_LAYOUT, Decoded};
 use crate::{ErrorKind, Result};
 
+/// The tag's next ID, whatever its mode
+#[utoipa::path(
+    method(get, post),
+    path = "/segment/{tag}",
+    tag = "ids",
+    params(TagPath, Count),
+    responses(Ids)
+)]
 pub(super) async fn segment(
     State(app): Shared,
     caller: Caller,
@@ -31,6 +41,14 @@ pub(super) async fn segment(
     }
 }
 
+/// The next ID of a snowflake tag
+#[utoipa::path(
+    method(get, post),
+    path = "/snowflake/{tag}",
+    tag = "ids",
+    params(TagPath, Count),
+    responses(Ids)
+)]
 pub(super) async fn snowflake_tag(
     State(app): Shared,
     caller: Caller,
@@ -42,6 +60,14 @@ pub(super) async fn snowflake_tag(
     issue(&app, caller, Target::SnowflakeTag(&tag), &uri, body).await
 }
 
+/// A snowflake, which needs no tag
+#[utoipa::path(
+    method(get, post),
+    path = "/snowflake",
+    tag = "ids",
+    params(Layout, Count),
+    responses(Ids)
+)]
 pub(super) async fn snowflake(
     State(app): Shared,
     caller: Caller,
@@ -76,6 +102,20 @@ fn refuse_layout(uri: &Uri) -> Result<()> {
     }
 }
 
+/// The IDs `start`, `start + stride` and so on, `count` in all.
+#[derive(Serialize, ToSchema)]
+struct Range {
+    start: String,
+    count: u64,
+    stride: i64,
+}
+
+/// Up to `count` IDs of a segment tag, for the caller to hand out
+#[utoipa::path(
+    method(get, post), path = "/range/{tag}", tag = "ids",
+    params(TagPath, ("count" = u64, Query, minimum = 1, maximum = 10000000)),
+    responses((status = 200, description = "The range", body = Range)),
+)]
 pub(super) async fn range(
     State(app): Shared,
     _: Caller,
@@ -83,12 +123,6 @@ pub(super) async fn range(
     uri: Uri,
     body: Body,
 ) -> Result<Response> {
-    #[derive(Serialize)]
-    struct Range {
-        start: String,
-        count: u64,
-        stride: i64,
-    }
     let count = request::count(&uri, "count", MAX_RANGE)?;
     let count = count.ok_or_else(|| bad("count is missing: ask for /range/{tag}?count=1000"))?;
     request::discard(body).await?;
@@ -100,6 +134,11 @@ pub(super) async fn range(
     }))
 }
 
+/// The time and the fields in a snowflake
+#[utoipa::path(
+    method(get, post), path = "/decode/{id}", tag = "ids", params(IdPath, Layout),
+    responses((status = 200, description = "What the ID says", body = Decoded)),
+)]
 pub(super) async fn decode(
     State(app): Shared,
     _: Caller,

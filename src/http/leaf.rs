@@ -10,9 +10,11 @@ use axum::http::{HeaderValue, StatusCode, Uri};
 use axum::response::{Redirect, Response};
 use axum::routing::{any, get};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::reply::{self, Format};
 use super::request::{self, Caller, Name, bad};
+use super::shapes::TagPath;
 use super::shortcut::literal;
 use super::{App, Shared};
 use crate::mint::Target;
@@ -57,7 +59,15 @@ pub(super) fn id(id: i64) -> Response {
     response
 }
 
-async fn segment(
+/// Leaf's route for the tag's next ID
+#[utoipa::path(
+    method(get, post), path = "/api/segment/get/{tag}", tag = "compatibility", params(TagPath),
+    responses(
+        (status = 200, description = "The ID", body = String),
+        (status = 500, description = "No ID; the header Idmint-Error has the code", body = LeafFailure),
+    ),
+)]
+pub(super) async fn segment(
     State(app): Shared,
     _: Caller,
     Name(tag): Name,
@@ -67,7 +77,21 @@ async fn segment(
     issue(&app, Target::Tag(&tag), &uri, body).await
 }
 
-async fn snowflake(State(app): Shared, _: Caller, uri: Uri, body: Body) -> Result<Response> {
+/// Leaf's route for a snowflake
+#[utoipa::path(
+    method(get, post), path = "/api/snowflake/get/{key}", tag = "compatibility",
+    params(("key" = String, Path, description = "Ignored", min_length = 1)),
+    responses(
+        (status = 200, description = "The ID", body = String),
+        (status = 500, description = "No ID; the header Idmint-Error has the code", body = LeafFailure),
+    ),
+)]
+pub(super) async fn snowflake(
+    State(app): Shared,
+    _: Caller,
+    uri: Uri,
+    body: Body,
+) -> Result<Response> {
     issue(&app, SNOWFLAKE, &uri, body).await
 }
 
@@ -81,7 +105,7 @@ async fn issue(app: &App, target: Target<'_>, uri: &Uri, body: Body) -> Result<R
 }
 
 /// Spring's error page, as Leaf answers any failure.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct LeafFailure<'a> {
     timestamp: i64,
     status: u16,
@@ -112,7 +136,7 @@ fn failure(app: &App, uri: &Uri, error: &Error) -> Response {
     response
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(untagged)]
 enum LeafDecoded {
     #[serde(rename_all = "camelCase")]
@@ -125,7 +149,18 @@ enum LeafDecoded {
     Failure { error_msg: &'static str },
 }
 
-async fn decode(State(app): Shared, _: Caller, uri: Uri, body: Body) -> Result<Response> {
+/// Leaf's route for the fields in a snowflake, with the time in the node's zone
+#[utoipa::path(
+    method(get, post), path = "/decodeSnowflakeId", tag = "compatibility",
+    params(("snowflakeId" = String, Query)),
+    responses((status = 200, description = "The fields, or why there are none", body = LeafDecoded)),
+)]
+pub(super) async fn decode(
+    State(app): Shared,
+    _: Caller,
+    uri: Uri,
+    body: Body,
+) -> Result<Response> {
     // Spring reads a parameter from a form too.
     let form = request::bytes(body).await?;
     let posted = url::form_urlencoded::parse(&form).find(|(key, _)| key == "snowflakeId");

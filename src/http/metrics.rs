@@ -7,6 +7,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, HeaderValue};
 use axum::response::Response;
 
+use super::problem::Problem;
 use super::{Shared, aside, reply};
 use crate::mint::counters;
 use crate::{ErrorKind, Result};
@@ -27,6 +28,14 @@ impl Errors {
     }
 }
 
+/// Metrics for Prometheus
+#[utoipa::path(
+    get, path = "/metrics", tag = "operations", security((), ("metrics_token" = [])),
+    responses(
+        (status = 200, description = "The metrics", body = String, content_type = "application/openmetrics-text"),
+        (status = 401, description = "unauthorized", body = Problem, content_type = "application/problem+json"),
+    ),
+)]
 pub(super) async fn scrape(State(app): Shared, headers: HeaderMap) -> Result<Response> {
     if let Some(tokens) = &app.metrics_tokens {
         tokens.check(&headers)?;

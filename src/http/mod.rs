@@ -5,19 +5,21 @@ mod auth;
 mod connection;
 mod convoy;
 mod forward;
+mod health;
 mod ids;
 mod leaf;
 mod metrics;
+mod openapi;
 mod problem;
 mod reply;
 mod request;
 mod sequence;
 mod server;
+mod shapes;
 mod shortcut;
 mod spring;
 
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use axum::Router;
@@ -30,7 +32,7 @@ pub(crate) use auth::Keyring;
 pub(crate) use server::Server;
 
 use crate::mint::Node;
-use crate::{Error, ErrorKind, Result, text};
+use crate::{Error, ErrorKind, text};
 
 pub(crate) struct App {
     pub node: Arc<Node>,
@@ -92,24 +94,12 @@ fn router(app: Arc<App>) -> Router {
         .route("/admin/decode/{id}", get(admin::decode))
         .route("/metrics", get(metrics::scrape))
         .merge(leaf::routes())
-        .route("/healthz", get("ok"))
-        .route("/readyz", get(ready))
+        .route("/healthz", get(health::alive))
+        .route("/readyz", get(health::ready))
+        .route("/openapi.json", get(openapi::document))
         .method_not_allowed_fallback(wrong_method)
         .fallback(no_route)
         .with_state(app)
-}
-
-/// A store outage alone does not fail this, or every node would leave the load balancer at once,
-/// with full buffers.
-async fn ready(State(app): Shared) -> Result<&'static str> {
-    if app.draining.load(Relaxed) {
-        return Err(ErrorKind::Overloaded.with("this node is stopping; use another"));
-    }
-    if !app.node.is_started() {
-        let starting = || ErrorKind::StoreUnavailable.with("this node is starting");
-        return Err(app.node.health.outage().unwrap_or_else(starting));
-    }
-    Ok("ready")
 }
 
 async fn wrong_method() -> Error {

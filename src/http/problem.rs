@@ -8,16 +8,19 @@ use serde::Serialize;
 use super::reply;
 use crate::{Error, ErrorKind};
 
-#[derive(Serialize)]
-struct Problem {
+/// An error, as in RFC 9457.
+#[derive(Serialize, utoipa::ToSchema)]
+pub(super) struct Problem {
     r#type: &'static str,
     title: &'static str,
     status: u16,
+    /// Stable, for programs to act on. Later releases may add codes.
     code: &'static str,
+    /// The cause and the remedy. Its wording may change.
     detail: String,
 }
 
-fn status(kind: ErrorKind) -> StatusCode {
+pub(super) fn status(kind: ErrorKind) -> StatusCode {
     use ErrorKind::*;
     match kind {
         BadRequest => StatusCode::BAD_REQUEST,

@@ -8,10 +8,12 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use axum::response::Response;
 use serde::Serialize;
 use serde_json::Value;
+use utoipa::ToSchema;
 
 use super::forward::{self, Call};
 use super::reply::{self, Format};
 use super::request::{self, Caller, Name, bad};
+use super::shapes::{Count, Ids, Keys, ManyIds, TagPath};
 use super::{App, Shared};
 use crate::mint::Issued;
 use crate::run::Run;
@@ -21,6 +23,11 @@ use crate::{Result, key, value};
 
 const MAX_KEYS: usize = 1_000;
 
+/// The key's next value
+#[utoipa::path(
+    method(get, post), path = "/sequence/{tag}/{key}", tag = "ids",
+    params(TagPath, ("key" = String, Path, min_length = 1, max_length = 256), Count), responses(Ids),
+)]
 pub(super) async fn one_key(
     State(app): Shared,
     caller: Caller,
@@ -80,6 +87,11 @@ pub(super) fn routed(
     response
 }
 
+/// The next value of each key, in their order
+#[utoipa::path(
+    post, path = "/sequence/{tag}", tag = "ids", params(TagPath), request_body = Keys,
+    responses((status = 200, description = "The values", body = ManyIds)),
+)]
 pub(super) async fn many_keys(
     State(app): Shared,
     _: Caller,
@@ -129,15 +141,21 @@ pub(super) async fn many_keys(
     Ok(routed(reply::issued(format, issued, true), &tag, None))
 }
 
+#[derive(Serialize, ToSchema)]
+struct Routes<'a> {
+    tag: &'a str,
+    version: i64,
+    hash: &'static str,
+    sections: usize,
+    owners: Vec<Option<&'a str>>,
+}
+
+/// Which node owns each section of a sequence tag
+#[utoipa::path(
+    method(get, post), path = "/routes/{tag}", tag = "ids", params(TagPath),
+    responses((status = 200, description = "The table", body = Routes)),
+)]
 pub(super) async fn routes(State(app): Shared, _: Caller, Name(tag): Name) -> Result<Response> {
-    #[derive(Serialize)]
-    struct Table<'a> {
-        tag: &'a str,
-        version: i64,
-        hash: &'static str,
-        sections: usize,
-        owners: Vec<Option<&'a str>>,
-    }
     let tag = app.node.sequence(&tag).await?;
     let (routes, (sections, _)) = (tag.routes.load_full(), tag.shares());
     let owner = |section: usize| {
@@ -150,7 +168,7 @@ pub(super) async fn routes(State(app): Shared, _: Caller, Name(tag): Name) -> Re
                 .as_str(),
         )
     };
-    Ok(reply::json(&Table {
+    Ok(reply::json(&Routes {
         tag: &tag.name,
         version: routes.version,
         hash: "crc32",

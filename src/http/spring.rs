@@ -7,17 +7,29 @@ use axum::response::Response;
 use super::Shared;
 use super::reply::{self, Format};
 use super::request::{self, Caller, bad};
+use super::shapes::BatchSize;
 use crate::mint::Target;
 use crate::snowflake::DEFAULT_LAYOUT;
 use crate::{Result, value};
 
 const TARGET: Target<'_> = Target::Layout(DEFAULT_LAYOUT);
 
+/// A snowflake as a JSON number
+#[utoipa::path(
+    method(get, post), path = "/snowflake/api/nextId", tag = "compatibility",
+    responses((status = 200, description = "The ID", body = i64, content_type = "application/json")),
+)]
 pub(super) async fn next_id(State(app): Shared, _: Caller, body: Body) -> Result<Response> {
     request::discard(body).await?;
     Ok(reply::one(Format::Numbers, app.node.one(TARGET).await?))
 }
 
+/// As many snowflakes as the body says, as JSON numbers
+#[utoipa::path(
+    post, path = "/snowflake/api/nextIds", tag = "compatibility",
+    request_body(content = BatchSize, content_type = "application/json"),
+    responses((status = 200, description = "The IDs", body = Vec<i64>)),
+)]
 pub(super) async fn next_ids(State(app): Shared, _: Caller, body: Body) -> Result<Response> {
     let most = app.node.config.max_batch as i64;
     let count = value::integer(&request::json(body).await?, 1..=most);

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::{Node, Role};
-use crate::store::TagRow;
-use crate::tag::{Intent, Knowledge, Registry, View};
+use crate::tag::{Intent, Knowledge, Registry, Revised};
 use crate::{Result, TagSpec};
 
 impl Knowledge for Node {
@@ -33,36 +34,41 @@ impl Node {
         }
     }
 
-    /// Returns the tag, and whether this call made it live.
-    pub async fn register(self: &Arc<Self>, spec: TagSpec, intent: Intent) -> Result<(View, bool)> {
+    pub async fn register(self: &Arc<Self>, spec: TagSpec, intent: Intent) -> Result<Revised> {
         let call = move |node: Arc<Self>| async move {
             let _turn = node.admin_turn.lock().await;
-            let (row, created) = node.registry().register(&spec, intent).await?;
-            let changed = created || intent != Intent::Ensure;
-            let action = if created {
-                "registered a tag"
-            } else {
-                "changed a tag"
-            };
-            Ok((
-                node.publish(&row, changed.then_some(action)).await?,
-                created,
-            ))
+            node.register_now(&spec, intent).await
         };
         self.administer(call).await
     }
 
-    /// Makes a change usable on this node before its caller hears of it.
-    pub(super) async fn publish(&self, row: &TagRow, action: Option<&str>) -> Result<View> {
-        let view = View::of(row).unwrap_or_default();
+    pub(super) async fn register_now(&self, spec: &TagSpec, intent: Intent) -> Result<Revised> {
+        let tag = self.registry().register(spec, intent).await?;
+        let action = match tag.is_created() {
+            true => Some("registered a tag"),
+            false => (intent != Intent::Ensure).then_some("changed a tag"),
+        };
+        self.publish(tag, action).await
+    }
+
+    /// What registering with [`Intent::Put`] would do.
+    pub async fn plan(self: &Arc<Self>, spec: TagSpec) -> Result<Revised> {
+        self.administer(|node| async move { node.registry().plan(&spec).await })
+            .await
+    }
+
+    /// Logs a change, and makes it usable on this node before its caller hears of it.
+    pub(super) async fn publish(&self, tag: Revised, action: Option<&str>) -> Result<Revised> {
         if !matches!(self.role, Role::Tool { .. }) {
             if let Some(action) = action {
-                let now = serde_json::to_string(&view).unwrap_or_default();
-                tracing::info!(tag = row.name, now, "{action}");
+                let (old, new) = tag.differences();
+                let [old, new, now] =
+                    [json!(old), json!(new), json!(tag.new)].map(|fields| fields.to_string());
+                tracing::info!(tag = tag.new.name, old, new, now, "{action}");
             }
-            self.refresh(&[&row.name]).await?;
+            self.refresh(&[&tag.new.name]).await?;
         }
-        Ok(view)
+        Ok(tag)
     }
 
     /// Runs a call on the store. It goes on to its end if the caller leaves or its deadline passes.

@@ -139,8 +139,7 @@ impl Entry {
 
     /// The share of the tag's IDs that lies below `counter`.
     pub fn used(&self, counter: i64) -> f64 {
-        let (start, limit) = self.span;
-        ((counter - start) as f64 / (limit - start + 1).max(1) as f64).clamp(0.0, 1.0)
+        tag::share_used(self.span, counter)
     }
 
     /// `None` unless this node serves the tag.

@@ -42,7 +42,7 @@ impl Issued {
 
 #[inline]
 fn counted<T>(id: Option<T>, tally: &AtomicU64) -> Option<T> {
-    id.inspect(|_| drop(tally.fetch_add(1, Relaxed)))
+    id.inspect(|_| _ = tally.fetch_add(1, Relaxed))
 }
 
 impl Node {

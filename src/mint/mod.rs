@@ -1,6 +1,7 @@
 //! [`Mint`]: a tag's name goes in, and IDs come out by the tag's mode.
 
 mod admin;
+mod doctor;
 mod entry;
 mod handle;
 mod issue;
@@ -19,13 +20,15 @@ mod sync;
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use doctor::{Finding, Verdict};
 pub use handle::Handle;
 pub(crate) use issue::{Issued, Target};
 pub(crate) use metrics::counters;
 pub(crate) use node::{Node, Role};
-pub(crate) use nodes::ListedNode;
+pub(crate) use nodes::{ListedNode, Nodes};
 pub(crate) use operate::Change;
-pub(crate) use overview::Search;
+pub(crate) use overview::{Overview, Search};
+pub(crate) use status::Status;
 
 use crate::background::{Running, block_on};
 use crate::snowflake::DEFAULT_LAYOUT;

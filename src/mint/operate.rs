@@ -6,7 +6,7 @@ use super::Node;
 use super::lanes::cannot_use;
 use crate::Result;
 use crate::store::TagRow;
-use crate::tag::{self, Edit, View};
+use crate::tag::{self, Edit, Revised, View};
 
 /// A change to a tag that exists.
 pub(crate) enum Change {
@@ -16,16 +16,16 @@ pub(crate) enum Change {
 }
 
 impl Node {
-    pub async fn change(self: &Arc<Self>, name: &str, change: Change) -> Result<View> {
+    pub async fn change(self: &Arc<Self>, name: &str, change: Change) -> Result<Revised> {
         let name = name.to_owned();
         let call = |node: Arc<Self>| async move {
             let (_turn, tags) = (node.admin_turn.lock().await, node.registry());
-            let (row, action) = match change {
+            let (tag, action) = match change {
                 Change::Patch(edit) => (tags.patch(&name, &edit).await?, "changed a tag"),
                 Change::Advance(to) => (tags.advance(&name, to).await?, "advanced a tag"),
                 Change::Retire => (tags.retire(&name).await?, "retired a tag"),
             };
-            node.publish(&row, Some(action)).await
+            node.publish(tag, Some(action)).await
         };
         self.administer(call).await
     }
@@ -58,6 +58,16 @@ impl Node {
         let views = rows.iter().filter_map(View::of);
         let views = views.filter(|view| with_retired || !view.retired).collect();
         Ok((views, rows.pop().filter(|_| more).map(|row| row.name)))
+    }
+
+    pub async fn all_tags(self: &Arc<Self>, with_retired: bool) -> Result<Vec<View>> {
+        let (mut tags, mut next) = (Vec::new(), Some(String::new()));
+        while let Some(after) = next {
+            let page = self.list_tags(after, 10_000, with_retired).await?;
+            tags.extend(page.0);
+            next = page.1;
+        }
+        Ok(tags)
     }
 
     /// Raises every counter by `gap`, as far as its limit allows. Returns each before and after, by

@@ -45,8 +45,7 @@ impl Node {
             .await
             .map_err(|error| cannot_use(&first, error))?;
         for spec in &self.config.tags {
-            self.registry().register(spec, Intent::Ensure).await?;
-            self.refresh(&[&spec.name]).await?;
+            self.register_now(spec, Intent::Ensure).await?;
         }
         self.health.report(None);
         self.background.spawn(self.clone().pulse(first));

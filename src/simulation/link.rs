@@ -168,6 +168,10 @@ impl Store for Link {
 
     async fn close(&self) {}
 
+    async fn examine(&self) -> StoreResult<crate::store::Examination> {
+        unreachable!("no command runs in the simulation")
+    }
+
     async fn read_tag(&self, name: &str) -> StoreResult<TagRead> {
         at_store!(self, [name], |t| TagRead {
             row: t.row(&name),

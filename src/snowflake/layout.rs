@@ -42,6 +42,7 @@ pub(crate) struct Layout {
 
 /// What an ID says, as the API shows it.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 pub(crate) struct Decoded {
     pub id: String,
     pub layout: String,
@@ -49,6 +50,7 @@ pub(crate) struct Decoded {
     pub time: Option<String>,
     pub unix_ms: i64,
     #[serde(serialize_with = "in_order")]
+    #[cfg_attr(feature = "cli", schema(value_type = std::collections::BTreeMap<String, u64>))]
     pub fields: Vec<(String, u64)>,
 }
 

@@ -159,6 +159,10 @@ pub(super) trait Driver: Send + Sync {
     /// An expression that is 0 unless the server is read-only.
     const READ_ONLY: &'static str;
 
+    /// Queries for the server's settings and for each table's engine, by name and value.
+    const SETTINGS: &'static [&'static str];
+    const ENGINES: &'static str;
+
     /// An expression for the identity of the server, or of its cluster. It is right once connected.
     fn server(&self) -> &'static str;
     fn breaks(&self) -> u64;

@@ -9,6 +9,7 @@ mod connector;
 #[cfg(test)]
 mod contract;
 mod driver;
+mod examine;
 mod health;
 mod history;
 mod lane;
@@ -28,6 +29,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+pub(crate) use examine::Examination;
 pub(crate) use health::Health;
 pub(crate) use lane::{Lane, Share};
 pub(crate) use location::Location;
@@ -82,6 +84,8 @@ pub(crate) trait Store: SectionStore + HistoryStore {
     async fn info(&self) -> StoreResult<StoreInfo>;
     /// Ends the idle connections politely, and the others when their calls end.
     async fn close(&self);
+    /// Looks at a store that need not be open, or even set up, and changes nothing.
+    async fn examine(&self) -> StoreResult<Examination>;
 
     async fn read_tag(&self, name: &str) -> StoreResult<TagRead>;
     /// The rows of those `names` that exist, matched exactly.

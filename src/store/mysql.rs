@@ -79,6 +79,13 @@ impl Driver for MySql {
     const LEAF_NAME_BYTES: &'static str =
         "CAST(CONVERT(leaf_alloc.biz_tag USING utf8mb4) AS BINARY)";
     const READ_ONLY: &'static str = READ_ONLY;
+    const SETTINGS: &'static [&'static str] = &[
+        "SHOW GLOBAL VARIABLES",
+        "SHOW GLOBAL STATUS WHERE Variable_name LIKE 'Rpl_semi_sync%status' \
+         OR Variable_name IN ('Slaves_connected', 'wsrep_cluster_status')",
+    ];
+    const ENGINES: &'static str =
+        "SELECT table_name, engine FROM information_schema.tables WHERE table_schema = DATABASE()";
 
     fn server(&self) -> &'static str {
         self.connector.identity()

@@ -12,8 +12,8 @@ use super::driver::Condition::{AtMost, Exact};
 use super::driver::Priority::{self, Control, Normal};
 use super::driver::{Driver, DriverError, DriverResult, Row, RowUpdate, Value};
 use super::{
-    Companion, LANE_FORMAT, Leaf, NodeRow, Opening, PLAIN_FORMAT, Slot, Store, StoreError,
-    StoreInfo, StoreResult, TagChange, TagRead, TagRow, migrations,
+    Companion, Examination, LANE_FORMAT, Leaf, NodeRow, Opening, PLAIN_FORMAT, Slot, Store,
+    StoreError, StoreInfo, StoreResult, TagChange, TagRead, TagRow, examine, migrations,
 };
 
 pub(super) const INFO: &str =
@@ -210,6 +210,10 @@ impl<D: Driver> Store for SqlStore<D> {
 
     async fn close(&self) {
         self.driver.close().await;
+    }
+
+    async fn examine(&self) -> StoreResult<Examination> {
+        examine::run(&self.driver).await
     }
 
     async fn read_tag(&self, name: &str) -> StoreResult<TagRead> {

@@ -102,6 +102,11 @@ impl Driver for Sqlite {
     const NOW_MS: &'static str = "NULL";
     const LEAF_NAME_BYTES: &'static str = "leaf_alloc.biz_tag";
     const READ_ONLY: &'static str = "0";
+    const SETTINGS: &'static [&'static str] = &[
+        "SELECT 'version', 'SQLite ' || sqlite_version()",
+        "SELECT 'journal_mode', journal_mode FROM pragma_journal_mode",
+    ];
+    const ENGINES: &'static str = "SELECT name, NULL FROM sqlite_schema WHERE type = 'table'";
 
     fn server(&self) -> &'static str {
         "''"

@@ -14,5 +14,7 @@ pub(crate) use name::{could_exist, fold, unknown};
 pub(crate) use registry::{Intent, Registry, adopt};
 pub(crate) use spec::Edit;
 pub use spec::TagSpec;
-pub(crate) use stored::{Counter, Definition, Mode, retired};
-pub(crate) use view::View;
+#[cfg(test)]
+pub(crate) use spec::{FIELDS, READ_ONLY};
+pub(crate) use stored::{Counter, Definition, Mode, retired, share_used};
+pub(crate) use view::{Revised, View};

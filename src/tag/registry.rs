@@ -7,6 +7,7 @@ use super::change::{self, Knowledge};
 use super::name::{could_exist, fold, unknown};
 use super::spec::{Edit, TagSpec};
 use super::stored::{Definition, Mode};
+use super::view::Revised;
 use crate::store::{Companion, Contest, Leaf, Store, StoreResult, TagChange, TagRead, TagRow};
 use crate::text::quoted;
 use crate::{ErrorKind, Result};
@@ -28,8 +29,7 @@ pub(crate) struct Registry<'a> {
 }
 
 impl Registry<'_> {
-    /// Returns the tag's rows, and whether this call made it live.
-    pub async fn register(&self, spec: &TagSpec, intent: Intent) -> Result<(TagRow, bool)> {
+    pub async fn register(&self, spec: &TagSpec, intent: Intent) -> Result<Revised> {
         let (name, mut contest) = (&spec.name, Contest::default());
         if !could_exist(name) {
             spec.check_new()
@@ -43,32 +43,23 @@ impl Registry<'_> {
             let (row, companion) = (&read.row, read.row.companion.as_ref());
             let old = match Definition::of(name, companion) {
                 // One tag of a later release must not keep a node from starting.
-                Err(_) if intent == Intent::Ensure => return Ok((read.row, false)),
+                Err(_) if intent == Intent::Ensure => return Ok(Revised::of(Some(row), row)),
                 old => old?,
             };
             let begun = begun_at.is_some() && begun_at == companion.map(|c| c.revision);
             let exists = !begun && Definition::existing(row)?.is_some();
             let live = exists && !old.retired;
             match intent {
-                Intent::Ensure if exists => return Ok((read.row, false)),
+                Intent::Ensure if exists => return Ok(Revised::of(Some(row), row)),
                 Intent::Create if live => {
                     let detail = format!("the tag {} exists; change it instead", quoted(name));
                     return Err(ErrorKind::TagExists.with(detail));
                 }
                 _ => {}
             }
-            if (exists || companion.is_some())
-                && let Some(difference) = change::fixed_difference(spec, &old)
-            {
-                return Err(ErrorKind::TagExists.with(difference));
-            }
-            if !exists && !begun {
-                self.check_new(spec, &read).await?;
-            }
-            let change = change::to_spec(spec, row, &old.options, self.node)?;
-            if change.step.is_some() {
-                self.check_charset("description", &spec.description).await?;
-            }
+            let change = self
+                .checked_change(spec, &read, &old, !exists && !begun)
+                .await?;
 
             let progressed = match (companion, change.step.filter(|_| row.leaf.is_none())) {
                 (None, _) if exists => adopt(self.store, name).await.map(|()| true)?,
@@ -91,15 +82,12 @@ impl Registry<'_> {
                 }
                 (Some(companion), Some(step)) => {
                     begun_at = Some(companion.revision);
-                    let leaf = Leaf {
-                        max_id: row.counter().max(change.floor),
-                        step,
-                        description: change.description,
-                    };
-                    self.store.insert_leaf(name, &leaf).await?
+                    self.store
+                        .insert_leaf(name, &new_leaf(row, &change, step))
+                        .await?
                 }
                 (Some(_), None) => match self.commit(&read, &change).await? {
-                    Some(row) => return Ok((row, !live)),
+                    Some(new) => return Ok(Revised::of(exists.then_some(row), &new)),
                     None => false,
                 },
             };
@@ -109,7 +97,46 @@ impl Registry<'_> {
         }
     }
 
-    pub async fn patch(&self, name: &str, edit: &Edit) -> Result<TagRow> {
+    /// What [`Intent::Put`] would do, or why it would fail. Nothing is written.
+    pub async fn plan(&self, spec: &TagSpec) -> Result<Revised> {
+        let mut read = self.store.read_tag(&spec.name).await?;
+        let before = Definition::existing(&read.row)?.map(|_| read.row.clone());
+        let old = Definition::of(&spec.name, read.row.companion.as_ref())?;
+        let change = self
+            .checked_change(spec, &read, &old, before.is_none())
+            .await?;
+        read.row
+            .companion
+            .get_or_insert_with(|| new_companion(spec, &change));
+        if read.row.leaf.is_none() {
+            read.row.leaf = change.step.map(|step| new_leaf(&read.row, &change, step));
+        }
+        Ok(Revised::of(before.as_ref(), &read.after(&change)))
+    }
+
+    async fn checked_change(
+        &self,
+        spec: &TagSpec,
+        read: &TagRead,
+        old: &Definition,
+        is_new: bool,
+    ) -> Result<TagChange> {
+        if (!is_new || read.row.companion.is_some())
+            && let Some(difference) = change::fixed_difference(spec, old)
+        {
+            return Err(ErrorKind::TagExists.with(difference));
+        }
+        if is_new {
+            self.check_new(spec, read).await?;
+        }
+        let change = change::to_spec(spec, &read.row, &old.options, self.node)?;
+        if change.step.is_some() {
+            self.check_charset("description", &spec.description).await?;
+        }
+        Ok(change)
+    }
+
+    pub async fn patch(&self, name: &str, edit: &Edit) -> Result<Revised> {
         if let Some(text) = edit.0.get("description").and_then(|text| text.as_str()) {
             self.check_charset("description", text).await?;
         }
@@ -125,12 +152,12 @@ impl Registry<'_> {
         self.modify(name, decide).await
     }
 
-    pub async fn advance(&self, name: &str, to: i64) -> Result<TagRow> {
+    pub async fn advance(&self, name: &str, to: i64) -> Result<Revised> {
         self.modify(name, |row| change::advance(row, to)).await
     }
 
     /// The `leaf_alloc` row stays, so that its counter is kept for Leaf nodes too.
-    pub async fn retire(&self, name: &str) -> Result<TagRow> {
+    pub async fn retire(&self, name: &str) -> Result<Revised> {
         let decide = |row: &TagRow| {
             Ok(TagChange {
                 retired: true,
@@ -155,7 +182,7 @@ impl Registry<'_> {
         &self,
         name: &str,
         decide: impl Fn(&TagRow) -> Result<TagChange>,
-    ) -> Result<TagRow> {
+    ) -> Result<Revised> {
         let mut contest = Contest::default();
         loop {
             let read = self.read(name).await?;
@@ -163,7 +190,7 @@ impl Registry<'_> {
             if read.row.companion.is_none() {
                 adopt(self.store, name).await?;
             } else if let Some(row) = self.commit(&read, &change).await? {
-                return Ok(row);
+                return Ok(Revised::of(Some(&read.row), &row));
             }
             contest.lost().await?;
         }
@@ -177,13 +204,7 @@ impl Registry<'_> {
     }
 
     async fn insert_companion(&self, spec: &TagSpec, change: &TagChange) -> StoreResult<bool> {
-        let companion = Companion {
-            mode: spec.mode.name().into(),
-            options: change.options.clone(),
-            description: change.description.clone(),
-            floor: change.floor,
-            ..plain_companion()
-        };
+        let companion = new_companion(spec, change);
         let (name, folded) = (&spec.name, fold(&spec.name));
         self.store
             .insert_companion(name, Some(&folded), &companion)
@@ -243,6 +264,24 @@ pub(crate) async fn adopt(store: &dyn Store, name: &str) -> StoreResult<()> {
         store.insert_companion(name, None, &companion).await?;
     }
     Ok(())
+}
+
+fn new_companion(spec: &TagSpec, change: &TagChange) -> Companion {
+    Companion {
+        mode: spec.mode.name().into(),
+        options: change.options.clone(),
+        description: change.description.clone(),
+        floor: change.floor,
+        ..plain_companion()
+    }
+}
+
+fn new_leaf(row: &TagRow, change: &TagChange, step: i64) -> Leaf {
+    Leaf {
+        max_id: row.counter().max(change.floor),
+        step,
+        description: change.description.clone(),
+    }
 }
 
 fn plain_companion() -> Companion {

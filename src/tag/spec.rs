@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::stored::{MAX_LIMIT, Mode};
 use crate::{ErrorKind, Result, value};
 
-const FIELDS: [&str; 11] = [
+pub(crate) const FIELDS: [&str; 11] = [
     "name",
     "mode",
     "description",
@@ -19,7 +19,7 @@ const FIELDS: [&str; 11] = [
     "sections",
 ];
 /// Fields that a shown tag has, and that may come back with it.
-const READ_ONLY: [&str; 2] = ["counter", "retired"];
+pub(crate) const READ_ONLY: [&str; 2] = ["counter", "retired"];
 
 /// A tag to register with [`Mint::ensure_tag`](crate::Mint::ensure_tag). What is not set has its
 /// default.

@@ -95,6 +95,11 @@ impl Options {
         .clamp(0, MAX_LIMIT)
     }
 
+    /// The share of the tag's IDs that lies below `counter`.
+    pub fn used(&self, counter: i64) -> f64 {
+        share_used((self.start(), self.limit()), counter)
+    }
+
     pub fn max_step(&self, step: i64) -> i64 {
         let span = self.limit() - self.start() + 1;
         let default = DEFAULT_MAX_STEP.min(span / 1_000);
@@ -210,6 +215,11 @@ impl Counter {
             max_step: options.max_step(leaf.step).unsigned_abs(),
         })
     }
+}
+
+/// The share of `start..=limit` that lies below `counter`.
+pub(crate) fn share_used((start, limit): (i64, i64), counter: i64) -> f64 {
+    ((counter - start) as f64 / (limit - start + 1).max(1) as f64).clamp(0.0, 1.0)
 }
 
 fn invalid(name: &str, fault: String) -> Error {

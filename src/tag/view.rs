@@ -1,12 +1,14 @@
 //! A tag as the admin API and the commands show it.
 
 use serde::Serialize;
+use serde_json::{Map, Value};
 
 use super::stored::{Definition, Mode};
 use crate::store::TagRow;
 
 /// Fields that do not apply to the tag's mode are null. IDs are strings.
 #[derive(Debug, Clone, Default, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema), schema(as = Tag))]
 pub(crate) struct View {
     pub name: String,
     pub mode: String,
@@ -58,5 +60,38 @@ impl View {
             counter: id(row.counter()),
             retired: definition.retired,
         }
+    }
+}
+
+/// A tag before and after a call that may have changed it.
+#[derive(Debug, Clone)]
+pub(crate) struct Revised {
+    /// `None` if the call made the tag.
+    pub old: Option<View>,
+    pub new: View,
+}
+
+impl Revised {
+    pub(super) fn of(old: Option<&TagRow>, new: &TagRow) -> Self {
+        Self {
+            old: old.and_then(View::of),
+            new: View::of(new).unwrap_or_default(),
+        }
+    }
+
+    /// Whether the call made the tag, or revived it.
+    pub fn is_created(&self) -> bool {
+        !self.new.retired && self.old.as_ref().is_none_or(|old| old.retired)
+    }
+
+    /// The fields that differ, as they were and as they are.
+    pub fn differences(&self) -> (Map<String, Value>, Map<String, Value>) {
+        let (old, new) = (serde_json::json!(self.old), serde_json::json!(self.new));
+        let apart = |these: &Value, others: &Value| {
+            let mut fields = these.as_object().cloned().unwrap_or_default();
+            fields.retain(|field, value| others[field] != *value);
+            fields
+        };
+        (apart(&old, &new), apart(&new, &old))
     }
 }

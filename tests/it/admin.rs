@@ -314,3 +314,93 @@ fn a_tag_of_a_later_release_is_invalid_and_never_plain() {
             .expect(409);
     });
 }
+
+#[test]
+fn every_change_is_logged_with_its_old_and_new_values() {
+    let database = Database::sqlite();
+    let node = database.node().set("log_format", "json").start();
+    node.register(json!({"name": "order", "step": 10}));
+    node.admin(
+        "PATCH",
+        "/tags/order",
+        json!({"step": 20, "description": "a\nb"}),
+    )
+    .expect(200);
+    node.admin("PUT", "/tags/order", json!({"step": 20}))
+        .expect(200);
+    node.admin("POST", "/tags/order/advance", json!({"to": 500}))
+        .expect(200);
+    node.retire("order");
+    let parse = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
+    let (log, fields) = (node.log(), |text: &serde_json::Value| {
+        parse(text.as_str().unwrap())
+    });
+    let changes = log.lines().map(parse).filter(|line| line["tag"] == "order");
+    let changes: Vec<_> = changes
+        .map(|line| json!([line["message"], fields(&line["old"]), fields(&line["new"])]))
+        .collect();
+    assert_eq!(
+        (&changes[0][1]["step"], &changes[0][2]["step"]),
+        (&json!(null), &json!(10))
+    );
+    assert_eq!(
+        changes[1..],
+        [
+            json!(["changed a tag", {"step": 10, "description": ""}, {"step": 20, "description": "a\nb"}]),
+            json!(["changed a tag", {"description": "a\nb"}, {"description": ""}]),
+            json!(["advanced a tag", {"counter": "1"}, {"counter": "500"}]),
+            json!(["retired a tag", {"retired": false}, {"retired": true}]),
+        ]
+    );
+    let by_command = run(&database, "tag add order --step 30");
+    assert!(by_command.err.contains("step: 20 -> 30"), "{by_command:?}");
+}
+
+#[test]
+fn the_overview_is_searched_and_paged_and_outlasts_the_store() {
+    let database = Database::mysql();
+    let (setup, proxy) = database.proxied_node();
+    let setup = setup
+        .tag("Order", "limit = 1000, step = 100")
+        .tag("order-line", "")
+        .tag("gone", "");
+    let node = setup.tag("event", "mode = 'snowflake'").start();
+    node.retire("gone");
+    node.get("/segment/Order?count=5").ids();
+    let names = |query: &str| {
+        let page = node.admin_get(&format!("/overview?{query}"));
+        let names = page["tags"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|tag| tag["name"].clone());
+        json!([page["total"], names.collect::<Vec<_>>()])
+    };
+    assert_eq!(names("limit=2"), json!([3, ["Order", "event"]]));
+    assert_eq!(
+        names("offset=2&retired=true"),
+        json!([4, ["gone", "order-line"]])
+    );
+    assert_eq!(names("search=ORD&offset=9"), json!([2, []]));
+    database.sql("INSERT INTO leaf_alloc (biz_tag, step) VALUES ('by-sql', 5)");
+    until("the exact name is found", || {
+        names("search=by-sql") == json!([1, ["by-sql"]])
+    });
+
+    for stored in [true, false] {
+        let page =
+            || Some(node.admin_get("/overview?limit=1")).filter(|page| page["stored"] == stored);
+        let tag = &eventually("the page follows the store", page)["tags"][0];
+        let buffer = &tag["buffer"];
+        assert_eq!(
+            json!([
+                tag["counter"],
+                tag["used"],
+                tag["issued"],
+                buffer["current"]
+            ]),
+            json!(["101", 0.1, 5, 95])
+        );
+        proxy.cut();
+    }
+}

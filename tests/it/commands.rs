@@ -1,63 +1,6 @@
 //! The commands other than `serve`.
 
-use std::io::Write;
-use std::process::Stdio;
-
-use serde_json::Value;
-
 use crate::support::*;
-
-#[derive(Debug)]
-struct Ran {
-    code: i32,
-    out: String,
-    err: String,
-}
-
-fn run_with(url: &str, arguments: &str, stdin: &[u8]) -> Ran {
-    let mut command = idmint();
-    command
-        .args(arguments.split(' '))
-        .env("IDMINT_DATABASE_URL", url);
-    let child = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn();
-    let mut child = child.unwrap();
-    child.stdin.take().unwrap().write_all(stdin).unwrap();
-    let output = child.wait_with_output().unwrap();
-    Ran {
-        code: output.status.code().unwrap(),
-        out: String::from_utf8(output.stdout).unwrap(),
-        err: String::from_utf8(output.stderr).unwrap(),
-    }
-}
-
-fn run(database: &Database, arguments: &str) -> Ran {
-    run_with(&database.url(), arguments, b"")
-}
-
-impl Ran {
-    #[track_caller]
-    fn out(&self) -> &str {
-        assert_eq!(self.code, 0, "{self:?}");
-        &self.out
-    }
-
-    #[track_caller]
-    fn json(&self) -> Value {
-        serde_json::from_str(self.out()).unwrap()
-    }
-
-    #[track_caller]
-    fn fails(&self, code: i32, words: &str) {
-        assert!(
-            self.code == code && self.err.contains(words) && self.out.is_empty(),
-            "{self:?}"
-        );
-    }
-}
 
 #[test]
 fn tag_commands_change_the_store_that_they_name() {
@@ -200,4 +143,18 @@ fn decode_needs_no_store_and_reads_arguments_or_stdin() {
         "{mixed:?}"
     );
     decode("decode 1 --layout nope", "").fails(1, "unknown_layout");
+}
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let script = run_with("sqlite://unused.db", "completions bash", b"")
+        .out()
+        .to_owned();
+    let ask = "COMP_WORDS=(idmint tag apply --dr); COMP_CWORD=3; _idmint idmint --dr apply; echo ${COMPREPLY[*]}";
+    let mut bash = std::process::Command::new("bash");
+    assert_eq!(
+        ran(&mut bash, format!("{script}\n{ask}").as_bytes()).out(),
+        "--dry-run\n"
+    );
+    run_with("sqlite://unused.db", "completions csh", b"").fails(2, "zsh");
 }

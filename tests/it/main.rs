@@ -3,15 +3,19 @@
 mod support;
 
 mod admin;
+mod apply;
 mod client;
 mod clocks;
 mod cluster;
 mod commands;
 mod connections;
+mod doctor;
 mod fallback;
 mod lanes;
 mod leaf;
 mod library;
+mod monitoring;
+mod openapi;
 mod outages;
 mod rewinds;
 mod routes;

@@ -124,6 +124,17 @@ impl Http {
             .expect(204);
     }
 
+    /// The value of one series of `/metrics`, written as it is there but for its prefix.
+    #[track_caller]
+    pub fn metric(&self, series: &str) -> Option<f64> {
+        let (text, start) = (
+            self.get("/metrics").expect(200).body.clone(),
+            format!("idmint_{series} "),
+        );
+        let line = text.lines().find_map(|line| line.strip_prefix(&start));
+        line.map(|value| value.parse().unwrap())
+    }
+
     pub fn store_is_up(&self) -> bool {
         self.admin_get("/status")["store"]["up"] == true
     }

@@ -1,5 +1,6 @@
 //! What the tests share: stores, nodes, a faulty network, and a load generator.
 
+mod command;
 mod database;
 mod haproxy;
 mod history;
@@ -11,6 +12,7 @@ mod servers;
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+pub use command::{Ran, ran, run, run_with};
 pub use database::Database;
 pub use haproxy::Haproxy;
 pub use history::History;

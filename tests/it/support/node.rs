@@ -7,7 +7,7 @@ use std::process::{Command, ExitStatus};
 
 use tempfile::TempDir;
 
-use super::{ADMIN_TOKEN, Http, Port, Process, Signal, until};
+use super::{ADMIN_TOKEN, Http, Port, Process, Ran, Signal, ran, until};
 
 /// The binary, or the one that `TEST_BINARY` names, with no settings from the environment.
 pub fn idmint() -> Command {
@@ -23,6 +23,7 @@ pub struct Setup {
     folder: TempDir,
     toml: String,
     env: Vec<(String, String)>,
+    flags: Vec<String>,
 }
 
 impl Setup {
@@ -32,6 +33,7 @@ impl Setup {
             folder: tempfile::tempdir().unwrap(),
             toml: String::new(),
             env: Vec::new(),
+            flags: Vec::new(),
         };
         // A busy machine must not look like an outage. Tests of outages set their own.
         let setup = setup
@@ -66,6 +68,12 @@ impl Setup {
 
     pub fn without(mut self, name: &str) -> Self {
         self.env.retain(|(other, _)| other != name);
+        self
+    }
+
+    /// Adds flags, with spaces between them.
+    pub fn flags(mut self, flags: &str) -> Self {
+        self.flags.extend(flags.split(' ').map(String::from));
         self
     }
 
@@ -108,20 +116,29 @@ impl Setup {
         self.write("clock", offset);
     }
 
-    pub fn command(&self) -> Command {
+    fn with_settings(&self, arguments: &[&str]) -> Command {
         self.write("idmint.toml", &self.toml);
         let mut command = idmint();
         command
             .current_dir(self.folder.path())
             .envs(self.env.clone());
-        command.args([
-            "serve",
-            "--config",
-            "idmint.toml",
-            "--listen",
-            &self.port.address(),
-        ]);
         command
+            .args(arguments)
+            .args(["--config", "idmint.toml"])
+            .args(&self.flags);
+        command
+    }
+
+    pub fn command(&self) -> Command {
+        self.with_settings(&["serve", "--listen", &self.port.address()])
+    }
+
+    /// Runs another command than `serve`, with this node's settings, folder and clock.
+    pub fn run(&self, arguments: &str) -> Ran {
+        ran(
+            &mut self.with_settings(&arguments.split(' ').collect::<Vec<_>>()),
+            b"",
+        )
     }
 
     /// Starts the node without waiting for it.

@@ -1,0 +1,84 @@
+# Prometheus alert rules for idmint. They expect its nodes under job="idmint".
+# docs/monitoring.md explains the metrics, and has the runbook.
+groups:
+  - name: idmint
+    rules:
+      - alert: IdmintNodeDown
+        expr: up{job="idmint"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer"
+
+      - alert: IdmintStoreDown
+        expr: idmint_store_up == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its store; do not restart it, or it loses its buffers"
+
+      - alert: IdmintBufferRunningOut
+        expr: >
+          idmint_buffer_seconds_left < 120
+          and on (job, instance) (
+            max by (job, instance) (idmint_store_up) == 0
+            or sum by (job, instance) (increase(idmint_refill_failures_total[2m])) > 5
+          )
+        for: 15s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.tag }} has under two minutes of IDs on {{ $labels.instance }}, and cannot refill"
+
+      - alert: IdmintRefusingIds
+        expr: >
+          rate(idmint_errors_total{code=~"store_unavailable|no_worker|clock|no_owner|overloaded|exhausted|tag_invalid|bad_config"}[1m]) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} answers {{ $labels.code }}"
+
+      - alert: IdmintServingFallbacks
+        expr: increase(idmint_fallback_ids_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has given snowflakes in place of segment IDs"
+
+      - alert: IdmintStoreLostWrites
+        expr: max by (job, lane) (changes(idmint_rewinds_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The store may have lost writes; check that every node was there to repair it"
+
+      - alert: IdmintSlowRefills
+        expr: histogram_quantile(0.9, rate(idmint_refill_duration_seconds_bucket[10m])) > 0.5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The store takes over half a second to give {{ $labels.instance }} a segment"
+
+      - alert: IdmintNoWorker
+        expr: idmint_worker_lease_seconds_left == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has no worker in {{ $labels.layout }}, and gives no snowflakes"
+
+      - alert: IdmintClockSkew
+        expr: abs(idmint_clock_skew_seconds) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The clock of {{ $labels.instance }} is over a second from the store's"
+
+      - alert: IdmintTagNearLimit
+        expr: min by (job, tag) (idmint_headroom_ratio) < 0.2
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.tag }} has under a fifth of its IDs left; idmint doctor lists such tags"
+
+      - alert: IdmintLayoutNearEnd
+        expr: min by (job, layout) (idmint_layout_seconds_left) < 365 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The layout {{ $labels.layout }} runs out within a year"

@@ -1,0 +1,172 @@
+//! From a JDBC URL of MySQL or MariaDB to ours. No message repeats it, since it may hold a password.
+
+use percent_encoding::percent_decode_str;
+
+use crate::text::path_segment;
+
+const FORM: &str = "must look like jdbc:mysql://HOST:PORT/DATABASE";
+
+#[derive(Debug, Default)]
+pub(super) struct Jdbc {
+    hosts: Vec<String>,
+    database: String,
+    pub user: Option<String>,
+    pub password: Option<String>,
+    ssl_mode: Option<&'static str>,
+    /// The parameters that mean nothing here.
+    pub ignored: Vec<String>,
+}
+
+impl Jdbc {
+    pub fn parse(url: &str) -> Result<Self, String> {
+        if url.contains("${") {
+            return Err("has a placeholder; use the file that was built from it".into());
+        }
+        let (scheme, rest) = url.trim().split_once("://").ok_or(FORM)?;
+        // A third part, such as `loadbalance`, only says how to choose among the hosts.
+        let scheme = scheme.to_ascii_lowercase();
+        if !matches!(
+            scheme.split(':').collect::<Vec<_>>()[..],
+            ["jdbc", "mysql" | "mariadb", ..]
+        ) {
+            return Err(FORM.into());
+        }
+        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (hosts, database) = place.split_once('/').ok_or(FORM)?;
+        let is_plain = |text: &str, others: &str| {
+            text.chars()
+                .all(|c| c.is_alphanumeric() || others.contains(c))
+        };
+        if !is_plain(hosts, "._-:[],") || !is_plain(database, "._-$%") || database.is_empty() {
+            return Err(FORM.into());
+        }
+        let host = |host: &str| match host.is_empty() || host.starts_with(':') {
+            true => format!("localhost{host}"),
+            false => host.into(),
+        };
+        let mut jdbc = Self {
+            hosts: hosts.split(',').map(host).collect(),
+            database: database.into(),
+            ..Self::default()
+        };
+        jdbc.read_parameters(query)?;
+        Ok(jdbc)
+    }
+
+    fn read_parameters(&mut self, query: &str) -> Result<(), String> {
+        let (mut uses, mut requires, mut verifies) = (None, false, None);
+        // `&amp;` comes with a URL that was copied from XML.
+        for pair in query
+            .replace("&amp;", "&")
+            .split('&')
+            .filter(|pair| !pair.is_empty())
+        {
+            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+            let value = percent_decode_str(value).decode_utf8_lossy().into_owned();
+            let word = value.trim().to_ascii_lowercase().replace('-', "_");
+            let is_on = matches!(&*word, "true" | "yes");
+            match &*key.trim().to_ascii_lowercase() {
+                "user" => self.user = Some(value),
+                "password" => self.password = Some(value),
+                "usessl" => uses = Some(is_on),
+                "requiressl" => requires = is_on,
+                "verifyservercertificate" => verifies = Some(is_on),
+                "sslmode" => self.ssl_mode = Some(ssl_mode(&word)?),
+                // Without `=`, it may be the tail of a password.
+                _ if pair.contains('=') => self.ignored.push(key.into()),
+                _ => {}
+            }
+        }
+        // Connector/J 5.1, which Leaf uses, checks the certificate if `useSSL` is given as true.
+        let by_flags = match (uses, verifies) {
+            (Some(false), _) => Some("disabled"),
+            (_, Some(true)) | (Some(true), None) => Some("verify_ca"),
+            _ => (requires || uses.is_some()).then_some("required"),
+        };
+        self.ssl_mode = self.ssl_mode.or(by_flags);
+        Ok(())
+    }
+
+    /// One URL for each host, without the password.
+    pub fn urls(&self, user: &str) -> String {
+        let (user, database) = (
+            path_segment(user).to_string().replace(':', "%3A"),
+            &self.database,
+        );
+        let query = self
+            .ssl_mode
+            .map(|mode| format!("?ssl-mode={mode}"))
+            .unwrap_or_default();
+        let url = |host| format!("mysql://{user}@{host}/{database}{query}");
+        self.hosts.iter().map(url).collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// MySQL's driver and MariaDB's have their own words.
+fn ssl_mode(word: &str) -> Result<&'static str, String> {
+    Ok(match word {
+        "disabled" | "disable" => "disabled",
+        "preferred" => "preferred",
+        "required" | "trust" => "required",
+        "verify_ca" => "verify_ca",
+        "verify_identity" | "verify_full" => "verify_identity",
+        _ => return Err("has an unknown sslMode".into()),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_jdbc_url_keeps_its_hosts_its_database_and_its_strictness() {
+        for (jdbc, ours) in [
+            (
+                "jdbc:mysql://db:3307/leaf?useUnicode=true&useSSL=false",
+                "db:3307/leaf?ssl-mode=disabled",
+            ),
+            (
+                "jdbc:mysql://db/leaf?a=b&amp;useSSL=true",
+                "db/leaf?ssl-mode=verify_ca",
+            ),
+            (
+                "jdbc:mysql://db/leaf?useSSL=true&verifyServerCertificate=false",
+                "db/leaf?ssl-mode=required",
+            ),
+            (
+                "jdbc:mariadb://db/leaf?sslMode=verify-full&useSSL=false",
+                "db/leaf?ssl-mode=verify_identity",
+            ),
+            (" JDBC:MySQL:///leaf ", "localhost/leaf"),
+            (
+                "jdbc:mysql:loadbalance://a:1,[::1]:2/leaf",
+                "a:1/leaf mysql://a%40b@[::1]:2/leaf",
+            ),
+        ] {
+            assert_eq!(
+                Jdbc::parse(jdbc).unwrap().urls("a@b"),
+                format!("mysql://a%40b@{ours}")
+            );
+        }
+    }
+
+    #[test]
+    fn a_url_that_cannot_be_carried_over_is_refused_without_its_password() {
+        for (jdbc, cause) in [
+            (
+                "jdbc:postgresql://db/leaf?password=hunter2",
+                "must look like",
+            ),
+            ("jdbc:mysql://app:hunter2@db/leaf", "must look like"),
+            ("jdbc:mysql://db:3306?password=hunter2", "must look like"),
+            ("jdbc:mysql://db/leaf?sslMode=hunter2", "sslMode"),
+            ("${url}", "placeholder"),
+        ] {
+            let error = Jdbc::parse(jdbc).unwrap_err();
+            assert!(
+                error.contains(cause) && !error.contains("hunter2"),
+                "{error}"
+            );
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The settings that carry over from Meituan Leaf's `leaf.properties`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::jdbc::Jdbc;
+use super::{Config, bad_config, properties};
+use crate::secret::Secret;
+use crate::snowflake::DEFAULT_LAYOUT;
+use crate::{Result, text};
+
+/// What is left to say of a file, once its store is in the settings.
+pub(crate) struct LeafSettings {
+    file: String,
+    had_snowflakes: bool,
+    ignored_keys: Vec<String>,
+    ignored_parameters: Vec<String>,
+}
+
+impl LeafSettings {
+    pub fn read_into(config: &mut Config, path: &Path) -> Result<Self> {
+        let file = path.display().to_string();
+        let in_file = |fault| bad_config(format!("{file}: {fault}"));
+        let pairs = properties::parse(&text::read_bytes(path).map_err(bad_config)?);
+        // The last of two wins, as in Java.
+        let mut pairs: BTreeMap<_, _> = pairs.map_err(in_file)?.into_iter().collect();
+        // Wider than Java's `parseBoolean`: a doubt must not switch off the check of the workers.
+        let snowflakes = pairs.remove("leaf.snowflake.enable").unwrap_or_default();
+        let had_snowflakes = snowflakes.to_ascii_lowercase().contains("true");
+        // Leaf's Spring Boot starter has the second names.
+        let mut take = |key| {
+            let value = pairs.remove(&format!("leaf.jdbc.{key}"));
+            let value = value.or_else(|| pairs.remove(&format!("leaf.segment.{key}")));
+            value.filter(|value| !value.is_empty())
+        };
+        let mut ignored_parameters = Vec::new();
+        if let Some(url) = take("url") {
+            let jdbc =
+                Jdbc::parse(&url).map_err(|fault| in_file(format!("leaf.jdbc.url {fault}")))?;
+            let user = take("username").or(jdbc.user.clone());
+            let user = user.ok_or_else(|| in_file("leaf.jdbc.username is missing".into()))?;
+            config.database_url = Some(Secret::Inline(jdbc.urls(user.trim()).into()));
+            if let Some(password) = take("password").or(jdbc.password) {
+                config.database_password = Some(Secret::Inline(password.into()));
+            }
+            ignored_parameters = jdbc.ignored;
+        } else if !config.names_a_store() {
+            return Err(in_file(
+                "leaf.jdbc.url is missing, and idmint needs a database even for snowflakes; add it, \
+                 or set IDMINT_DATABASE_URL"
+                    .into(),
+            ));
+        }
+        Ok(Self {
+            file,
+            had_snowflakes,
+            ignored_keys: pairs.into_keys().collect(),
+            ignored_parameters,
+        })
+    }
+
+    pub fn report(&self) {
+        let Self {
+            file,
+            ignored_keys,
+            ignored_parameters,
+            ..
+        } = self;
+        if !ignored_keys.is_empty() || !ignored_parameters.is_empty() {
+            let [keys, url_parameters] =
+                [ignored_keys, ignored_parameters].map(|names| names.join(" "));
+            tracing::warn!(file, keys, url_parameters, "ignored these settings of Leaf");
+        }
+    }
+
+    /// ZooKeeper gives Leaf its workers, so the store cannot know which are taken.
+    pub fn check_workers(&self, config: &Config) -> Result<()> {
+        let by_layout = config
+            .layouts
+            .get(DEFAULT_LAYOUT)
+            .is_some_and(|l| l.workers.is_some());
+        if !self.had_snowflakes
+            || config.workers.is_some()
+            || config.datacenter.is_some()
+            || by_layout
+        {
+            return Ok(());
+        }
+        Err(bad_config(format!(
+            "{} has leaf.snowflake.enable=true, so set workers above the highest number that \
+             ZooKeeper has given Leaf, such as IDMINT_WORKERS=512..1024; those numbers only climb, \
+             and end the names that `ls /snowflake/LEAF.NAME/forever` shows in zkCli.sh",
+            self.file
+        )))
+    }
+}

@@ -1,0 +1,119 @@
+//! `/openapi.json`, from the attributes on the handlers and the table of errors.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use axum::http::HeaderValue;
+use axum::response::Response;
+use serde_json::{Value, json};
+use utoipa::OpenApi;
+
+use super::{admin, health, ids, leaf, metrics, problem, reply, sequence, spring};
+use crate::ErrorKind;
+
+#[derive(OpenApi)]
+#[openapi(paths(
+    ids::segment,
+    ids::snowflake,
+    ids::snowflake_tag,
+    ids::range,
+    ids::decode,
+    sequence::one_key,
+    sequence::many_keys,
+    sequence::routes,
+    leaf::segment,
+    leaf::snowflake,
+    leaf::decode,
+    spring::next_id,
+    spring::next_ids,
+    admin::create,
+    admin::list,
+    admin::show,
+    admin::put,
+    admin::patch,
+    admin::retire,
+    admin::advance,
+    admin::status,
+    admin::overview,
+    admin::nodes,
+    admin::decode,
+    health::alive,
+    health::ready,
+    metrics::scrape,
+    document,
+))]
+struct Api;
+
+/// This document
+#[utoipa::path(
+    get, path = "/openapi.json", tag = "operations",
+    responses((status = 200, description = "OpenAPI 3.1", body = Object)),
+)]
+pub(super) async fn document() -> Response {
+    static TEXT: LazyLock<String> = LazyLock::new(|| format!("{:#}\n", generate()));
+    reply::response(
+        HeaderValue::from_static("application/json"),
+        TEXT.as_str().into(),
+    )
+}
+
+fn generate() -> Value {
+    let mut api = json!(Api::openapi());
+    let bearer = json!({"type": "http", "scheme": "bearer"});
+    api["components"]["securitySchemes"] =
+        json!({"admin_token": bearer, "api_token": bearer, "metrics_token": bearer});
+    for (status, codes) in codes_by_status() {
+        api["components"]["responses"][status] = json!({
+            "description": codes.join(", "),
+            "content": {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}},
+        });
+    }
+    for (path, methods) in api["paths"].as_object_mut().into_iter().flatten() {
+        for (method, operation) in methods.as_object_mut().into_iter().flatten() {
+            complete(path, method, operation);
+        }
+    }
+    api
+}
+
+fn codes_by_status() -> BTreeMap<String, Vec<&'static str>> {
+    let mut codes = BTreeMap::<_, Vec<_>>::new();
+    for &kind in ErrorKind::ALL
+        .iter()
+        .filter(|&&kind| kind != ErrorKind::MethodNotAllowed)
+    {
+        codes
+            .entry(problem::status(kind).as_str().to_owned())
+            .or_default()
+            .push(kind.code());
+    }
+    codes
+}
+
+/// Adds what the operations of a group have in common, and a name that no other has.
+fn complete(path: &str, method: &str, operation: &mut Value) {
+    let words = path
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty());
+    operation["operationId"] = [method]
+        .into_iter()
+        .chain(words)
+        .collect::<Vec<_>>()
+        .join("_")
+        .into();
+    let is_admin = operation["tags"][0] == "admin";
+    if operation["tags"][0] == "operations" {
+        return;
+    }
+    operation["security"] = match is_admin {
+        true => json!([{"admin_token": []}]),
+        false => json!([{}, {"api_token": []}]),
+    };
+    for status in codes_by_status()
+        .keys()
+        .filter(|status| is_admin || *status != "403")
+    {
+        operation["responses"][status] =
+            json!({"$ref": format!("#/components/responses/{status}")});
+    }
+}

@@ -1,0 +1,134 @@
+//! For the OpenAPI document alone: the shapes of what the handlers read or write by hand.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use utoipa::openapi::{RefOr, Response, Schema};
+use utoipa::{IntoParams, IntoResponses, PartialSchema, ToSchema};
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub(super) struct TagPath {
+    /// Matched exactly.
+    #[param(min_length = 1, max_length = 128, example = "order")]
+    tag: String,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub(super) struct IdPath {
+    #[param(pattern = "^[0-9]{1,20}$", example = "1256557484213448722")]
+    id: String,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub(super) struct Count {
+    /// Asks for a list of exactly this many, up to the setting `max_batch`.
+    #[param(minimum = 1, maximum = 10000000)]
+    count: Option<u64>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub(super) struct Layout {
+    /// A built-in layout, or one from the settings.
+    #[param(default = "twitter")]
+    layout: Option<String>,
+}
+
+/// The answer of a route that gives one ID or a batch.
+pub(super) struct Ids;
+
+impl IntoResponses for Ids {
+    fn responses() -> BTreeMap<String, RefOr<Response>> {
+        let one =
+            json!({"type": "object", "required": ["id"], "properties": {"id": {"type": "string"}}});
+        let response = json!({
+            "description": "One ID or, with a count, a list: as lines, or as JSON if `Accept` prefers it",
+            "content": {
+                "text/plain": {"schema": {"type": "string"}},
+                "application/json": {"schema": {"oneOf": [one, ManyIds::schema()]}},
+            },
+        });
+        BTreeMap::from([("200".into(), typed(response))])
+    }
+}
+
+fn typed<T: serde::de::DeserializeOwned>(json: Value) -> T {
+    serde_json::from_value(json).expect("it is valid OpenAPI")
+}
+
+macro_rules! schemas {
+    ($($name:ident = $json:expr;)*) => {$(
+        pub(super) struct $name;
+
+        impl ToSchema for $name {}
+
+        impl PartialSchema for $name {
+            fn schema() -> RefOr<Schema> {
+                typed($json)
+            }
+        }
+    )*};
+}
+
+schemas! {
+    ManyIds = object(&["ids"], json!({"ids": {"type": "array", "items": {"type": "string"}}}));
+    Keys = object(&["keys"], json!({"keys": {
+        "type": "array",
+        "minItems": 1,
+        "maxItems": 1_000,
+        "items": {"type": ["string", "integer"], "minLength": 1, "maxLength": 256},
+    }}));
+    BatchSize = whole(&["integer", "string"], "From 1 to the setting `max_batch`");
+    Advance = object(&["to"], json!({"to": whole(&["integer", "string"], "The least ID from now on")}));
+    NewTag = object(&["name"], tag_fields());
+    TagFields = object(&[], tag_fields());
+}
+
+fn object(required: &[&str], properties: Value) -> Value {
+    json!({"type": "object", "required": required, "properties": properties, "additionalProperties": false})
+}
+
+/// A whole number from 1, or its digits as a string.
+fn whole(types: &[&str], description: &str) -> Value {
+    json!({"type": types, "minimum": 1, "pattern": "^[0-9]{1,19}$", "description": description})
+}
+
+fn tag_fields() -> Value {
+    let number = |description| whole(&["integer", "string", "null"], description);
+    let text = |description: &str| json!({"type": ["string", "null"], "description": description});
+    let ignored = json!({"description": "Ignored, so that a shown tag can be sent back", "type": ["string", "boolean", "integer", "number", "object", "null"]});
+    json!({
+        "name": {"type": "string", "minLength": 1, "maxLength": 128},
+        "mode": {"type": ["string", "null"], "enum": ["segment", "snowflake", "sequence", null]},
+        "description": {"type": ["string", "null"], "maxLength": 256},
+        "start": number("The first ID"),
+        "limit": number("The largest ID"),
+        "step": number("The smallest reservation"),
+        "max_step": number("The largest reservation that demand leads to"),
+        "warm": {"type": ["boolean", "null"], "description": "Fill its buffer at start-up"},
+        "layout": text("The layout of a snowflake tag"),
+        "fallback": text("The layout that stands in for a segment tag during an outage"),
+        "sections": number("The parts of a sequence tag"),
+        "counter": ignored,
+        "retired": ignored,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::tag::{FIELDS, READ_ONLY};
+
+    #[test]
+    fn the_documented_fields_of_a_tag_are_those_that_are_read() {
+        let mut read = [&FIELDS[..], &READ_ONLY].concat();
+        read.sort_unstable();
+        assert!(super::tag_fields().as_object().unwrap().keys().eq(read));
+    }
+}

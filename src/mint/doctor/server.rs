@@ -1,0 +1,236 @@
+//! What a database's own settings and tables mean for IDs. No I/O.
+
+use super::Report;
+use super::Verdict::{Fail, Warn};
+use crate::store::Examination;
+
+pub(super) fn check(found: &Examination, report: &mut Report) {
+    report.ok(
+        "connection",
+        format!("the server is {}", found.setting("version")),
+    );
+    if !found.denied.is_empty() {
+        let detail = format!("this user lacks {}", found.denied.join(", "));
+        let remedy = "GRANT SELECT, INSERT, UPDATE, DELETE on the whole database; for SQLite, let it write the file and its folder";
+        report.fault(Fail, "grants", detail, remedy);
+    }
+    report.otherwise(
+        "grants",
+        "this user may read and write each of the tables that exist",
+    );
+    schema(found, report);
+    match found.settings.get("journal_mode") {
+        Some(mode) if mode == "wal" => report.ok("durability", "WAL, with synchronous = FULL"),
+        Some(mode) => report.fault(
+            Warn,
+            "durability",
+            format!("journal_mode is {mode}"),
+            "PRAGMA journal_mode = WAL",
+        ),
+        None => {
+            engines(found, report);
+            durability(found, report);
+            replication(found, report);
+        }
+    }
+}
+
+impl Examination {
+    fn setting(&self, name: &str) -> &str {
+        self.settings.get(name).map_or("", String::as_str)
+    }
+
+    fn is_on(&self, name: &str) -> bool {
+        !matches!(self.setting(name), "" | "0" | "OFF")
+    }
+}
+
+fn schema(found: &Examination, report: &mut Report) {
+    const MIGRATE: &str =
+        "run `idmint migrate`; `serve` does the same, if its user may create tables";
+    match found.missing_migrations {
+        None if found.denied.is_empty() => {
+            report.fault(Warn, "schema", "there is no idmint store here yet", MIGRATE)
+        }
+        None => report.fault(Warn, "schema", "it cannot be read", "mend the grants first"),
+        Some(missing @ 1..) => report.fault(
+            Warn,
+            "schema",
+            format!("{missing} of the migrations are missing"),
+            MIGRATE,
+        ),
+        Some(0) if !found.missing_tables.is_empty() => {
+            let detail = format!("these tables are gone: {}", found.missing_tables.join(", "));
+            report.fault(
+                Fail,
+                "schema",
+                detail,
+                "restore the whole database; empty tables would repeat IDs",
+            );
+        }
+        Some(0) => {}
+    }
+    if let Some(fault) = &found.leaf_fault {
+        let remedy =
+            "give it the columns biz_tag, max_id, step and description, or use another database";
+        report.fault(
+            Fail,
+            "schema",
+            format!("leaf_alloc is not Leaf's table: {fault}"),
+            remedy,
+        );
+    }
+    report.otherwise("schema", "every migration is applied");
+}
+
+fn engines(found: &Examination, report: &mut Report) {
+    for (table, engine) in &found.engines {
+        if let Some(engine) = engine
+            .as_ref()
+            .filter(|engine| !engine.eq_ignore_ascii_case("InnoDB"))
+        {
+            let detail = format!(
+                "{table} is {engine}, where a reservation may not be atomic or survive a crash"
+            );
+            report.fault(
+                Fail,
+                "engine",
+                detail,
+                format!("ALTER TABLE {table} ENGINE = InnoDB"),
+            );
+        }
+    }
+    report.otherwise("engine", "each of the tables that exist is InnoDB");
+}
+
+fn durability(found: &Examination, report: &mut Report) {
+    // MariaDB's 3 flushes more often than 1.
+    for (name, applies, safe) in [
+        ("innodb_flush_log_at_trx_commit", true, &["1", "3"][..]),
+        ("sync_binlog", found.is_on("log_bin"), &["1"]),
+    ] {
+        let value = found.setting(name);
+        if applies && !safe.contains(&value) {
+            let detail = format!(
+                "{name} is {value}, so a crash can lose reservations, and only running nodes would notice"
+            );
+            report.fault(
+                Warn,
+                "durability",
+                detail,
+                format!("SET GLOBAL {name} = 1, and the same in my.cnf"),
+            );
+        }
+    }
+    report.otherwise("durability", "a crash loses no commit");
+}
+
+fn replication(found: &Examination, report: &mut Report) {
+    const CHECK: &str = "replication";
+    if found.is_on("read_only") {
+        let remedy = "name the primary in the URL, or list every server";
+        report.fault(Fail, CHECK, "this server is read-only", remedy);
+    }
+    // MySQL has renamed "master" to "source" in these.
+    let semi_sync = |what| ["master", "source"].map(|role| format!("rpl_semi_sync_{role}_{what}"));
+    let in_group = !found.setting("group_replication_group_name").is_empty();
+    let kind = if found.is_on("wsrep_on") {
+        if found.setting("wsrep_cluster_status") != "Primary" {
+            let detail = "this Galera member is outside the primary component";
+            report.fault(Fail, CHECK, detail, "let it rejoin, or use another member");
+        }
+        "Galera: a failover loses no commit"
+    } else if in_group {
+        if !found.is_on("group_replication_single_primary_mode") {
+            let detail = "multi-primary group replication is not supported";
+            report.fault(
+                Fail,
+                CHECK,
+                detail,
+                "switch the group to single-primary mode",
+            );
+        }
+        "group replication with one primary"
+    } else if semi_sync("status").iter().any(|name| found.is_on(name)) {
+        if let Some(name) = semi_sync("wait_point")
+            .iter()
+            .find(|name| found.setting(name) == "AFTER_COMMIT")
+        {
+            let detail =
+                format!("{name} is AFTER_COMMIT, so others see a commit before a replica has it");
+            report.fault(
+                Warn,
+                CHECK,
+                detail,
+                format!("SET GLOBAL {name} = AFTER_SYNC"),
+            );
+        }
+        "semi-synchronous: a failover loses no commit while a replica keeps up"
+    } else {
+        // Only MariaDB counts its replicas for a user without special rights.
+        if found.is_on("log_bin") && found.setting("slaves_connected") != "0" {
+            let detail = "any replica is asynchronous, so a failover can lose reservations";
+            let remedy = "if it has replicas, make them semi-synchronous, or keep rewind_skip above what a tag reserves while one lags";
+            report.fault(Warn, CHECK, detail, remedy);
+        }
+        "this server has no replica"
+    };
+    report.otherwise(CHECK, kind);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Verdict;
+    use super::*;
+
+    #[test]
+    fn each_kind_of_replication_is_judged_by_what_a_failover_can_lose() {
+        for (settings, status, words) in [
+            ("log_bin=OFF", Verdict::Ok, "no replica"),
+            ("log_bin=ON slaves_connected=0", Verdict::Ok, "no replica"),
+            ("log_bin=ON slaves_connected=1", Warn, "asynchronous"),
+            ("log_bin=ON", Warn, "asynchronous"),
+            (
+                "rpl_semi_sync_source_status=ON",
+                Verdict::Ok,
+                "semi-synchronous",
+            ),
+            (
+                "rpl_semi_sync_master_status=ON rpl_semi_sync_master_wait_point=AFTER_COMMIT",
+                Warn,
+                "AFTER_COMMIT",
+            ),
+            (
+                "wsrep_on=ON wsrep_cluster_status=Primary",
+                Verdict::Ok,
+                "Galera",
+            ),
+            (
+                "wsrep_on=ON wsrep_cluster_status=non-Primary",
+                Fail,
+                "outside",
+            ),
+            (
+                "group_replication_group_name=g group_replication_single_primary_mode=OFF",
+                Fail,
+                "multi-primary",
+            ),
+        ] {
+            let pairs = settings
+                .split(' ')
+                .map(|pair| pair.split_once('=').unwrap());
+            let found = Examination {
+                settings: pairs
+                    .map(|(name, value)| (name.into(), value.into()))
+                    .collect(),
+                ..Examination::default()
+            };
+            let mut report = Report::default();
+            replication(&found, &mut report);
+            assert!(
+                matches!(&report.0[..], [only] if only.status == status && only.detail.contains(words)),
+                "{settings}: {report:?}"
+            );
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! What `idmint doctor` reads of a database. No statement here can change a row.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::columns::LEAF;
+use super::driver::Priority::Control;
+use super::driver::{Driver, DriverError};
+use super::{StoreError, StoreResult, migrations};
+
+/// Each table, a column of it, and what a node does to it besides reading.
+const TABLES: [(&str, &str, &[&str]); 12] = [
+    ("leaf_alloc", "step", &["INSERT", "UPDATE"]),
+    ("idmint_store", "singleton", &["UPDATE"]),
+    ("idmint_catalog", "revision", &["UPDATE"]),
+    ("idmint_tag", "high", &["INSERT", "UPDATE"]),
+    ("idmint_node", "port", &["INSERT", "UPDATE", "DELETE"]),
+    ("idmint_layout", "name", &["INSERT"]),
+    ("idmint_worker", "worker", &["INSERT", "UPDATE"]),
+    ("idmint_migration", "version", &[]),
+    ("idmint_owner", "url", &["INSERT", "UPDATE", "DELETE"]),
+    ("idmint_section", "term", &["INSERT", "UPDATE"]),
+    ("idmint_recovery", "epoch", &["UPDATE"]),
+    ("idmint_lane", "stride", &["INSERT"]),
+];
+
+#[derive(Debug, Default)]
+pub(crate) struct Examination {
+    /// The server's variables and some of its status, by their names in lower case.
+    pub settings: BTreeMap<String, String>,
+    /// idmint's tables and `leaf_alloc`, with their engines. SQLite has no engines.
+    pub engines: BTreeMap<&'static str, Option<String>>,
+    pub missing_tables: Vec<&'static str>,
+    /// `None` if there is no store yet.
+    pub missing_migrations: Option<usize>,
+    /// What this user may not do, such as `UPDATE on leaf_alloc`.
+    pub denied: Vec<String>,
+    /// Why `leaf_alloc` is not Leaf's table.
+    pub leaf_fault: Option<String>,
+    /// The server's clock, if it has one, read last of all; and how long that took.
+    pub now_ms: Option<i64>,
+    pub round_trip: Duration,
+}
+
+fn is_denial(error: &DriverError) -> bool {
+    matches!(error, DriverError::Other(StoreError::Refused(why)) if why.contains("denied") || why.contains("readonly"))
+}
+
+pub(super) async fn run<D: Driver>(driver: &D) -> StoreResult<Examination> {
+    let query = async |sql: &str| driver.query(Control, sql, &[]).await;
+    let mut found = Examination::default();
+    for sql in D::SETTINGS {
+        let rows = query(sql).await?;
+        found.settings.extend(
+            rows.iter()
+                .map(|row| (row.text(0).to_lowercase(), row.text(1))),
+        );
+    }
+    let engines = query(D::ENGINES).await?;
+    for (table, column, writes) in TABLES {
+        match query(&format!("SELECT 1 FROM {table} WHERE 0")).await {
+            Err(DriverError::NoTable(_)) => {
+                found.missing_tables.push(table);
+                continue;
+            }
+            Err(error) if is_denial(&error) => found.denied.push(format!("SELECT on {table}")),
+            other => drop(other?),
+        }
+        let engine = engines.iter().find(|row| row.text(0) == table);
+        found
+            .engines
+            .insert(table, engine.and_then(|row| row.get(1)).map(String::from));
+        for write in writes {
+            // Rights are checked before rows are looked for, and whatever roles they come by.
+            let sql = match *write {
+                "INSERT" => {
+                    format!("INSERT INTO {table} ({column}) SELECT 0 FROM (SELECT 1) t WHERE 0")
+                }
+                "UPDATE" => format!("UPDATE {table} SET {column} = 0 WHERE 0"),
+                _ => format!("DELETE FROM {table} WHERE 0"),
+            };
+            // Any other error, as of a read-only server, has a check of its own.
+            if query(&sql).await.is_err_and(|error| is_denial(&error)) {
+                found.denied.push(format!("{write} on {table}"));
+            }
+        }
+    }
+    if let Ok(history) = query(migrations::HISTORY).await {
+        found.missing_migrations = Some(migrations::missing(&history).count());
+    }
+    found.leaf_fault = match query(&format!("SELECT {LEAF} FROM leaf_alloc WHERE 0")).await {
+        Err(DriverError::NoTable(_)) | Ok(_) => None,
+        Err(error) => (!is_denial(&error)).then(|| StoreError::from(error).to_string()),
+    };
+    let asked = Instant::now();
+    let now = query(&format!("SELECT {}", D::NOW_MS)).await?;
+    found.now_ms = now.first().and_then(|row| row.int(0).ok());
+    found.round_trip = asked.elapsed();
+    Ok(found)
+}
