@@ -141,7 +141,7 @@ struct Page {
 #[utoipa::path(
     get, path = "/admin/tags", tag = "admin",
     params(
-        ("cursor" = Option<String>, Query, description = "The `next` of the page before"),
+        ("cursor" = Option<String>, Query, description = "The `next` of the page before", pattern = "^([0-9a-f]{2})*$"),
         ("limit" = Option<u64>, Query, minimum = 1, maximum = 10000),
         ("retired" = Option<bool>, Query),
     ),

@@ -35,7 +35,8 @@ pub(super) async fn segment(
         // A sequence tag's own sequence is that of the empty key, and may be another node's.
         Err(error) if error.kind() == ErrorKind::WrongMode => {
             let sequence = app.node.sequence(&tag).await.map_err(|_| error)?;
-            sequence::values(&app, caller, &sequence, "", &uri, &headers).await
+            let count = request::count(&uri, "count", app.node.config.max_batch)?;
+            sequence::values(&app, caller, &sequence, "", count, &headers).await
         }
         answer => answer,
     }

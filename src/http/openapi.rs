@@ -1,14 +1,13 @@
 //! `/openapi.json`, from the attributes on the handlers and the table of errors.
 
-use std::collections::BTreeMap;
-use std::sync::LazyLock;
-
+use axum::extract::State;
 use axum::http::HeaderValue;
 use axum::response::Response;
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 use utoipa::OpenApi;
 
-use super::{admin, health, ids, leaf, metrics, problem, reply, sequence, spring};
+use super::{Shared, admin, aside, health, ids, leaf, metrics, problem, reply, sequence, spring};
 use crate::ErrorKind;
 
 #[derive(OpenApi)]
@@ -49,15 +48,12 @@ struct Api;
     get, path = "/openapi.json", tag = "operations",
     responses((status = 200, description = "OpenAPI 3.1", body = Object)),
 )]
-pub(super) async fn document() -> Response {
-    static TEXT: LazyLock<String> = LazyLock::new(|| format!("{:#}\n", generate()));
-    reply::response(
-        HeaderValue::from_static("application/json"),
-        TEXT.as_str().into(),
-    )
+pub(super) async fn document(State(app): Shared) -> Response {
+    let text = aside(move || format!("{:#}\n", generate(app.node.config.max_batch))).await;
+    reply::response(HeaderValue::from_static("application/json"), text.into())
 }
 
-fn generate() -> Value {
+fn generate(max_batch: u64) -> Value {
     let mut api = json!(Api::openapi());
     let bearer = json!({"type": "http", "scheme": "bearer"});
     api["components"]["securitySchemes"] =
@@ -71,6 +67,14 @@ fn generate() -> Value {
     for (path, methods) in api["paths"].as_object_mut().into_iter().flatten() {
         for (method, operation) in methods.as_object_mut().into_iter().flatten() {
             complete(path, method, operation);
+            let parameters = operation
+                .get_mut("parameters")
+                .and_then(Value::as_array_mut);
+            for parameter in parameters.into_iter().flatten() {
+                if parameter["name"] == "count" && parameter["schema"]["maximum"].is_null() {
+                    parameter["schema"]["maximum"] = max_batch.into();
+                }
+            }
         }
     }
     api

@@ -37,13 +37,14 @@ pub(super) async fn one_key(
 ) -> Result<Response> {
     let Path((tag, key)) = path.map_err(|_| bad("the path is not percent-encoded UTF-8"))?;
     key::check(&key)?;
+    let count = request::count(&uri, "count", app.node.config.max_batch)?;
     request::discard(body).await?;
     values(
         &app,
         caller,
         &app.node.sequence(&tag).await?,
         &key,
-        &uri,
+        count,
         &headers,
     )
     .await
@@ -55,10 +56,9 @@ pub(super) async fn values(
     Caller(format): Caller,
     tag: &Arc<Sequence>,
     key: &str,
-    uri: &Uri,
+    count: Option<u64>,
     headers: &HeaderMap,
 ) -> Result<Response> {
-    let count = request::count(uri, "count", app.node.config.max_batch)?;
     let call = Call::new(app, tag, headers)?;
     let (first, owner) = call.one_key(key, count.unwrap_or(1)).await?;
     let issued = Issued::plain(vec![Run::new(first, count.unwrap_or(1))]);

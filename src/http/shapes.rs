@@ -28,7 +28,7 @@ pub(super) struct IdPath {
 #[expect(dead_code, reason = "only its schema is used")]
 pub(super) struct Count {
     /// Asks for a list of exactly this many, up to the setting `max_batch`.
-    #[param(minimum = 1, maximum = 10000000)]
+    #[param(minimum = 1)]
     count: Option<u64>,
 }
 
@@ -83,7 +83,7 @@ schemas! {
         "type": "array",
         "minItems": 1,
         "maxItems": 1_000,
-        "items": {"type": ["string", "integer"], "minLength": 1, "maxLength": 256},
+        "items": {"type": ["string", "integer"], "format": "int64", "minLength": 1, "maxLength": 256},
     }}));
     BatchSize = whole(&["integer", "string"], "From 1 to the setting `max_batch`");
     Advance = object(&["to"], json!({"to": whole(&["integer", "string"], "The least ID from now on")}));
@@ -97,7 +97,7 @@ fn object(required: &[&str], properties: Value) -> Value {
 
 /// A whole number from 1, or its digits as a string.
 fn whole(types: &[&str], description: &str) -> Value {
-    json!({"type": types, "minimum": 1, "pattern": "^[0-9]{1,19}$", "description": description})
+    json!({"type": types, "minimum": 1, "maximum": i64::MAX - 1, "pattern": "^[1-9][0-9]{0,18}$", "description": description})
 }
 
 fn tag_fields() -> Value {
