@@ -9,6 +9,7 @@ mod clocks;
 mod cluster;
 mod commands;
 mod connections;
+mod deploy;
 mod doctor;
 mod fallback;
 mod lanes;
