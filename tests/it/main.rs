@@ -18,6 +18,7 @@ mod library;
 mod monitoring;
 mod openapi;
 mod outages;
+mod recipes;
 mod rewinds;
 mod routes;
 mod segments;
