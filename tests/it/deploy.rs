@@ -272,6 +272,18 @@ fn sources(folder: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
+/// The library, binary, examples and benchmarks whose files Cargo finds in this folder.
+fn targets(folder: &Path) -> Vec<String> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["metadata", "--no-deps", "--offline", "--format-version=1"]);
+    let output = cargo.current_dir(folder).output().unwrap();
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    let metadata: serde_json::Value = serde_json::from_slice(&output.stdout).expect(&complaint);
+    let all = metadata["packages"][0]["targets"].as_array().unwrap();
+    let built = all.iter().filter(|target| target["kind"][0] != "test");
+    built.map(|target| target["name"].to_string()).collect()
+}
+
 #[test]
 fn the_images_build_context_has_every_file_that_the_manifest_and_the_sources_name() {
     let context = tempfile::tempdir().unwrap();
@@ -280,11 +292,7 @@ fn the_images_build_context_has_every_file_that_the_manifest_and_the_sources_nam
     copy.current_dir(TOP).args(["-R", "--parents"]).args(kept);
     assert!(copy.arg(context.path()).status().unwrap().success());
 
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["metadata", "--no-deps", "--offline", "--format-version=1"]);
-    let output = cargo.current_dir(context.path()).output().unwrap();
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{complaint}");
+    assert_eq!(targets(context.path()), targets(Path::new(TOP)));
 
     let mut included = 0;
     for source in sources(&context.path().join("src")) {
@@ -293,6 +301,7 @@ fn the_images_build_context_has_every_file_that_the_manifest_and_the_sources_nam
         }
         let text = std::fs::read_to_string(&source).unwrap();
         let built = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+        let built = built.replace("include_bytes!(", "include_str!(");
         for rest in built.split("include_str!(").skip(1) {
             let file = source.with_file_name(rest.split('"').nth(1).unwrap());
             assert!(file.is_file(), ".dockerignore leaves out {file:?}");
