@@ -3,6 +3,7 @@
 mod admin;
 mod auth;
 mod connection;
+mod console;
 mod convoy;
 mod forward;
 mod health;
@@ -97,6 +98,7 @@ fn router(app: Arc<App>) -> Router {
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
         .route("/openapi.json", get(openapi::document))
+        .merge(console::routes())
         .method_not_allowed_fallback(wrong_method)
         .fallback(no_route)
         .with_state(app)

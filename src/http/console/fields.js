@@ -1,0 +1,109 @@
+// A tag's fields, and the form made from them. A new field needs a row in FIELDS, and in each
+// language the texts `field.NAME` and, if it has a hint, `hint.NAME`.
+
+import { h } from "./dom.js";
+import { ungrouped } from "./format.js";
+import { lookUp, t } from "./i18n.js";
+
+/** @import { Definition } from "./api.js" */
+/** @typedef {HTMLInputElement | HTMLSelectElement} Control */
+/**
+ * @typedef {object} Field
+ * @property {string} name As the API spells it.
+ * @property {"text" | "integer" | "flag" | "choice" | "layout"} kind
+ * @property {string[]} [modes] Those to which it applies, if not all.
+ * @property {boolean} [fixed] It cannot change after registration.
+ * @property {boolean} [required] It cannot be left empty.
+ * @property {string[]} [choices] Each is shown as the text `NAME.CHOICE`, if there is one.
+ * @property {boolean} [wide]
+ */
+
+const MODES = ["segment", "snowflake", "sequence"];
+const COUNTING = ["segment", "sequence"];
+
+/** @type {Field[]} */
+const FIELDS = [
+  { name: "name", kind: "text", fixed: true, required: true },
+  { name: "mode", kind: "choice", choices: MODES, fixed: true, required: true },
+  { name: "description", kind: "text", wide: true },
+  { name: "start", kind: "integer", modes: COUNTING },
+  { name: "limit", kind: "integer", modes: COUNTING },
+  { name: "step", kind: "integer", modes: COUNTING },
+  { name: "max_step", kind: "integer", modes: COUNTING },
+  { name: "layout", kind: "layout", modes: ["snowflake"], fixed: true },
+  { name: "fallback", kind: "layout", modes: ["segment"] },
+  { name: "sections", kind: "integer", modes: ["sequence"], fixed: true },
+  { name: "warm", kind: "flag" },
+];
+
+/**
+ * The controls for a tag, and a function that reads what to send: for a new tag all that is filled
+ * in, and otherwise only what the user changed, so that another's change to the rest is kept.
+ *
+ * @param {Definition} tag
+ * @param {string[]} layouts
+ * @param {boolean} isNew
+ */
+export function tagFields(tag, layouts, isNew) {
+  const parts = FIELDS.map((field) => {
+    const control = controlFor(field, tag[field.name] ?? null, layouts);
+    control.disabled = Boolean(field.fixed) && !isNew;
+    const hint = control.disabled ? t("hint.fixed") : lookUp(`hint.${field.name}`);
+    const box = labelled(control, lookUp(`field.${field.name}`) ?? field.name, hint);
+    box.classList.toggle("wide", Boolean(field.wide));
+    return { field, control, box, before: isNew ? null : read(field, control) };
+  });
+  const element = h("div", { class: "fields" }, ...parts.map(({ box }) => box));
+
+  const showThoseOfTheMode = () => {
+    const mode = parts.find(({ field }) => field.name === "mode")?.control.value ?? "";
+    for (const { field, box } of parts) box.hidden = field.modes?.includes(mode) === false;
+  };
+  showThoseOfTheMode();
+  element.addEventListener("change", showThoseOfTheMode);
+
+  const changes = () => {
+    /** @type {Definition} */
+    const changed = {};
+    for (const { field, control, box, before } of parts) {
+      const value = read(field, control);
+      if (!box.hidden && value !== before) changed[field.name] = value;
+    }
+    return changed;
+  };
+  return { element, changes };
+}
+
+/** @type {(control: Control, label: string, hint?: string) => HTMLElement} */
+export function labelled(control, label, hint) {
+  control.id = `field-${control.name}`;
+  const small = hint ? h("small", { id: `${control.id}-hint` }, hint) : null;
+  if (small) control.setAttribute("aria-describedby", small.id);
+  return h("div", { class: "field" }, h("label", { for: control.id }, label), control, small);
+}
+
+/** @type {(field: Field, value: Definition[string], layouts: string[]) => Control} */
+function controlFor({ name, kind, required, choices = [] }, value, layouts) {
+  const text = String(value ?? "");
+  if (kind === "flag") return h("input", { name, type: "checkbox", checked: value === true });
+  if (kind === "text" || kind === "integer") {
+    // Not type="number", which rounds.
+    const inputmode = kind === "integer" && "numeric";
+    const attributes = { name, required, inputmode, autocomplete: "off", spellcheck: "false" };
+    return h("input", { ...attributes, value: text });
+  }
+  // The tag's own value may be one that this node does not know.
+  const all = new Set([...(required ? [] : [""]), ...(kind === "layout" ? layouts : choices)]);
+  if (text) all.add(text);
+  const options = [...all].map((choice) => {
+    const shown = lookUp(`${name}.${choice || "unset"}`) ?? (choice || t("unset"));
+    return h("option", { value: choice, selected: choice === text }, shown);
+  });
+  return h("select", { name }, ...options);
+}
+
+/** Null stands for the default. @type {(field: Field, control: Control) => Definition[string]} */
+function read({ kind }, control) {
+  if (kind === "flag") return control instanceof HTMLInputElement && control.checked;
+  return (kind === "integer" ? ungrouped(control.value) : control.value) || null;
+}

@@ -1,0 +1,56 @@
+// What every view shows first: the alerts, and the cards on this node and its store.
+
+import { byId, h, update } from "./dom.js";
+import { duration, exact, moment } from "./format.js";
+import { bufferTone } from "./gauges.js";
+import { t } from "./i18n.js";
+
+/** @import { Status } from "./api.js" */
+
+/**
+ * @param {Status | null} status The latest that came.
+ * @param {string | null} failure Why no later one did.
+ */
+export function draw(status, failure) {
+  const stale = failure !== null && alert("bad", t("alert.stale"), failure);
+  update(byId("alerts", HTMLElement), stale, ...(status ? alerts(status) : []));
+  update(byId("summary", HTMLElement), ...(status ? cards(status, failure === null) : []));
+}
+
+/** @type {(tone: string, title: string, text: string | null) => HTMLElement} */
+const alert = (tone, title, text) =>
+  h("p", { class: `alert ${tone}` }, h("strong", {}, title), " ", text);
+
+/** @param {Status} status */
+function alerts({ store, lanes }) {
+  const others = lanes.filter((lane) => !lane.up && lane.url !== store.url);
+  return [
+    !store.up && alert("bad", t("alert.storeDown"), store.last_error),
+    ...others.map(({ url, last_error }) => alert("warn", t("alert.laneDown", { url }), last_error)),
+  ];
+}
+
+/** @type {(title: string, value: string, tone: string, note: string) => HTMLElement} */
+function card(title, value, tone, note) {
+  const figure = h("dd", {}, h("strong", { class: tone }, value), h("small", {}, note));
+  return h("div", {}, h("dt", {}, title), figure);
+}
+
+/** @type {(status: Status, isFresh: boolean) => HTMLElement[]} */
+function cards({ node, version, store, lanes, tags }, isFresh) {
+  const [state, tone] = !isFresh ? [t("unknown"), "muted"] : store.up ? [t("up"), "good"] : [t("down"), "bad"];
+  const others = lanes.filter((lane) => lane.url !== store.url);
+  const rewinds = others.reduce((sum, lane) => sum + lane.rewinds, store.rewinds);
+  const rewindNote = store.last_rewind
+    ? t("rewinds.last", { time: moment(store.last_rewind) })
+    : t(rewinds > 0 ? "rewinds.some" : "rewinds.none");
+  const seconds = tags[0]?.seconds_left ?? null;
+  return [
+    card(t("store"), state, tone, store.url),
+    card(t("rewinds"), exact(rewinds), rewinds > 0 ? "warn" : "", rewindNote),
+    seconds === null
+      ? card(t("shortest"), "–", "muted", t("shortest.none"))
+      : card(t("shortest"), duration(seconds), bufferTone(seconds), tags[0].name),
+    card(t("thisNode"), node.slice(0, 8), "", `idmint ${version}`),
+  ];
+}

@@ -1,0 +1,125 @@
+// The table of tags. The node searches and pages, so the page holds only the rows that it shows.
+
+import * as api from "./api.js";
+import { byId, tableParts, update } from "./dom.js";
+import { exact } from "./format.js";
+import { t } from "./i18n.js";
+import { Poller } from "./poll.js";
+import * as rates from "./rates.js";
+import * as actions from "./tag-actions.js";
+import { tagColumns, tagRow } from "./tag-row.js";
+
+const PAGE_SIZE = 50;
+const TYPING_PAUSE_MS = 200;
+
+const table = byId("tags-table", HTMLTableElement);
+const search = byId("search", HTMLInputElement);
+const retired = byId("retired", HTMLInputElement);
+const pageInput = byId("page", HTMLInputElement);
+const previous = byId("previous", HTMLButtonElement);
+const next = byId("next", HTMLButtonElement);
+const failure = byId("tags-error", HTMLElement);
+
+/** The page that is asked for, from 1. */
+let page = 1;
+/** @type {(api.Overview & {offset: number}) | null} */
+let shown = null;
+/** @type {string[]} */
+let layouts = [];
+let typingTimer = 0;
+
+const pageCount = () => Math.max(1, Math.ceil((shown?.total ?? 0) / PAGE_SIZE));
+
+export const poller = new Poller(
+  async () => {
+    const offset = (page - 1) * PAGE_SIZE;
+    const query = { search: search.value.trim(), retired: retired.checked };
+    return { offset, ...(await api.overview({ ...query, offset, limit: PAGE_SIZE })) };
+  },
+  (overview) => {
+    shown = overview;
+    rates.record(overview.tags);
+    update(failure);
+    if (page > pageCount()) turnTo(page);
+    else draw();
+  },
+  (error) => update(failure, api.detail(error)),
+);
+
+/** @param {string[]} names */
+export function setLayouts(names) {
+  layouts = names;
+}
+
+export function clear() {
+  shown = null;
+  rates.forget();
+  draw();
+}
+
+export function draw() {
+  const { tags = [], total = 0, offset = 0, stored = true } = shown ?? {};
+  const columns = tagColumns(stored);
+  const rows = tags.map((tag) => tagRow(columns, tag));
+  const empty = t(!shown ? "loading" : search.value.trim() ? "tags.noMatch" : "tags.none");
+  const hadFocus = table.contains(document.activeElement);
+  update(table, ...tableParts(columns, rows, empty));
+  // The focused row may be gone, as after retiring its tag.
+  if (hadFocus && !table.contains(document.activeElement)) search.focus({ preventScroll: true });
+
+  const range = { from: exact(offset + 1), to: exact(offset + tags.length), total: exact(total) };
+  update(byId("range", HTMLElement), tags.length > 0 && t("tags.range", range));
+  update(byId("pages", HTMLElement), t("page.of", { pages: exact(pageCount()) }));
+  // Not `disabled`, which would drop the focus on reaching the last page.
+  previous.ariaDisabled = String(page <= 1);
+  next.ariaDisabled = String(page >= pageCount());
+}
+
+/** @param {number} wanted */
+function turnTo(wanted) {
+  page = Math.min(pageCount(), Math.max(1, Math.floor(wanted) || 1));
+  pageInput.value = String(page);
+  poller.refresh();
+}
+
+/** A new tag could be on any page, so search for it unless there is only one. @param {string} name */
+function reveal(name) {
+  if (search.value || pageCount() > 1) search.value = name;
+  turnTo(1);
+}
+
+search.addEventListener("input", () => {
+  clearTimeout(typingTimer);
+  typingTimer = setTimeout(() => turnTo(1), TYPING_PAUSE_MS);
+});
+retired.addEventListener("change", () => turnTo(1));
+pageInput.addEventListener("change", () => turnTo(pageInput.valueAsNumber));
+previous.addEventListener("click", () => turnTo(page - 1));
+next.addEventListener("click", () => turnTo(page + 1));
+byId("register", HTMLElement).addEventListener("click", () => actions.register({}, layouts, reveal));
+
+document.addEventListener("keydown", (event) => {
+  const isTyping = event.target instanceof Element && event.target.closest("input, select, dialog");
+  if (event.key !== "/" || event.ctrlKey || event.metaKey || isTyping || !search.offsetParent) return;
+  event.preventDefault();
+  search.focus();
+  search.select();
+});
+
+table.addEventListener("click", ({ target }) => {
+  if (!(target instanceof HTMLButtonElement)) return;
+  const tag = shown?.tags.find(({ name }) => name === target.closest("tr")?.dataset.key);
+  if (!tag) return;
+  const done = () => poller.refresh();
+  const { name, mode, description } = tag;
+  switch (target.dataset.action) {
+    case "edit":
+      return actions.edit(name, layouts, done);
+    case "advance":
+      return actions.advance(tag, done);
+    case "retire":
+      return actions.retire(name, done);
+    case "revive":
+      return actions.register({ name, mode, description }, layouts, done);
+  }
+});
