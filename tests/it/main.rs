@@ -9,6 +9,7 @@ mod clocks;
 mod cluster;
 mod commands;
 mod connections;
+mod console;
 mod deploy;
 mod doctor;
 mod fallback;

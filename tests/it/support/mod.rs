@@ -1,5 +1,6 @@
 //! What the tests share: stores, nodes, a faulty network, and a load generator.
 
+pub mod browser;
 mod command;
 mod database;
 mod haproxy;
