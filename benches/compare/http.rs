@@ -1,5 +1,6 @@
 //! One tag over HTTP.
 
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
 use crate::report::{at_least, at_most, figure, median};
@@ -13,14 +14,34 @@ pub fn url(node: &Node, path: &str) -> String {
     format!("{}{path}", node.url)
 }
 
+/// Reads a node's metrics once a second, until it is dropped.
+pub struct Scraper(#[expect(dead_code, reason = "dropping it ends the thread")] Sender<()>);
+
+impl Scraper {
+    pub fn of(node: &Node) -> Self {
+        let (http, (stop, stopped)) = (node.fresh(), channel());
+        std::thread::spawn(move || {
+            while stopped.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout) {
+                http.get("/metrics").expect(200);
+            }
+        });
+        Self(stop)
+    }
+}
+
 pub fn against_rivals(bench: &Bench) {
     let (node, redis) = (start(Database::mysql().node()), Rival::redis());
+    let _scraper = Scraper::of(&node);
     let nginxes = [Rival::nginx("1"), Rival::nginx("auto")];
     let mut urls = vec![
         ("nginx, one worker", nginxes[0].url()),
         ("nginx, a worker for each core", nginxes[1].url()),
         ("idmint /segment", url(&node, "/segment/order")),
         ("idmint /snowflake", url(&node, "/snowflake")),
+        (
+            "idmint /api/segment/get",
+            url(&node, "/api/segment/get/order"),
+        ),
     ];
     urls.extend(bench.peer.iter().map(|peer| (peer.as_str(), peer.clone())));
     for connections in [64, 1] {
@@ -71,7 +92,11 @@ pub fn against_rivals(bench: &Bench) {
                 1.0,
             );
         }
-        for (peer, theirs) in bench.peer.iter().zip(&rounds[4..]) {
+        figure(
+            "Leaf's route: throughput / that of /segment",
+            speed(&rounds[4], &rounds[2]),
+        );
+        for (peer, theirs) in bench.peer.iter().zip(&rounds[5..]) {
             figure(
                 &format!("/segment: throughput / {peer}"),
                 speed(&rounds[2], theirs),
