@@ -11,7 +11,7 @@
 //!
 //! All three are on by default.
 //
-// Imports point one way: cli → http → mint → segment | snowflake | sequence → tag → store.
+// Imports point one way: cli → http → mint → segment | snowflake | sequence → tag → store | number.
 
 // The smaller feature sets leave parts of the shared code unused. The full build finds dead code.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
@@ -34,6 +34,8 @@ pub mod client;
 mod config;
 #[cfg(feature = "embedded")]
 mod mint;
+#[cfg(feature = "embedded")]
+mod number;
 mod segment;
 #[cfg(feature = "embedded")]
 mod sequence;
@@ -68,5 +70,7 @@ pub use config::Config;
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "embedded")]
 pub use mint::{Handle, Mint};
+#[cfg(feature = "embedded")]
+pub use number::Reset;
 #[cfg(feature = "embedded")]
 pub use tag::TagSpec;

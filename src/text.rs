@@ -81,3 +81,8 @@ pub(crate) fn rfc3339(unix_ms: i64) -> Option<String> {
 pub(crate) fn time(unix_ms: i64) -> String {
     rfc3339(unix_ms).unwrap_or_else(|| format!("Unix millisecond {unix_ms}"))
 }
+
+pub(crate) fn is_invisible(c: char) -> bool {
+    // Byte order mark, zero-width space, line separators, and overrides of the text's direction.
+    c.is_control() || matches!(c, '\u{feff}' | '\u{200b}' | '\u{2028}'..='\u{202e}')
+}

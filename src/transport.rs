@@ -19,6 +19,8 @@ const MAX_ANSWER_BYTES: usize = 2 << 20;
 /// The headers of an answer for a sequence: its owner's URL, and the version of the routes.
 pub(crate) const OWNER: &str = "idmint-owner";
 pub(crate) const ROUTES: &str = "idmint-routes";
+/// Marks an answer whose IDs are business numbers, which need not be integers or rise.
+pub(crate) const NUMBERS: &str = "idmint-business-numbers";
 
 pub(crate) struct Transport(legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
 

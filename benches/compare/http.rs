@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::report::{at_least, at_most, figure, median};
 use crate::rivals::Rival;
 use crate::scale::resident_kib;
-use crate::support::{Database, Node, until};
+use crate::support::{Database, Node, json, until};
 use crate::wrk::{self, Load};
 use crate::{Bench, start};
 
@@ -147,7 +147,7 @@ pub fn with_a_bad_store(bench: &Bench) {
     );
 
     for (tag, delay_ms) in [("quiet", 0), ("quiet-and-late", 100)] {
-        node.register(serde_json::json!({ "name": tag }));
+        node.register(json!({ "name": tag }));
         proxy.delay(delay_ms);
         let (path, began) = (format!("/segment/{tag}"), Instant::now());
         for _ in 0..300 {
@@ -165,13 +165,50 @@ pub fn with_a_bad_store(bench: &Bench) {
     }
 }
 
+pub fn business_numbers(bench: &Bench) {
+    let node = start(Database::mysql().node());
+    let format = "ORD-{date:%Y%m%d}-{id:010}{check}";
+    let tags = [
+        json!({"name": "formatted", "format": format}),
+        json!({"name": "daily", "format": format, "reset": "day", "timezone": "Europe/Berlin"}),
+        json!({"name": "scrambled", "scramble": {"digits": 10}}),
+        json!({"name": "all-three", "format": format, "reset": "day", "timezone": "Europe/Berlin", "scramble": {"digits": 10}}),
+    ];
+    let mut names = vec!["order"];
+    for tag in &tags {
+        node.register(tag.clone());
+        names.extend(tag["name"].as_str());
+    }
+    for (query, connections) in [("", 64), ("?count=100000", 2)] {
+        let turn = |name| {
+            let url = url(&node, &format!("/segment/{name}{query}"));
+            move || wrk::run(&url, connections, bench.seconds)
+        };
+        let turns: Vec<_> = names.iter().map(turn).collect();
+        let rounds = bench.turns(&turns.iter().map(|turn| turn as _).collect::<Vec<_>>());
+        for (name, ours) in names.iter().zip(&rounds) {
+            Load::row(&format!("{name}{query}"), ours);
+        }
+        for (name, ours) in names.iter().zip(&rounds).skip(1) {
+            let (what, ratio) = (
+                format!("{name}{query}: throughput / a plain tag's"),
+                Load::ratio(ours, &rounds[0], |load| load.per_second),
+            );
+            match query {
+                "" => at_least(&what, ratio, 0.8),
+                _ => figure(&what, ratio),
+            }
+        }
+    }
+}
+
 pub fn batches(bench: &Bench) {
     let node = start(Database::mysql().node());
     // So that the IDs have the ten digits of a tag that is in use.
     node.admin(
         "POST",
         "/tags/order/advance",
-        serde_json::json!({ "to": 1_000_000_000 }),
+        json!({ "to": 1_000_000_000 }),
     )
     .expect(200);
     let segments = || wrk::run(&url(&node, "/segment/order?count=100000"), 2, bench.seconds);

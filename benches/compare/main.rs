@@ -23,7 +23,7 @@ use support::{Database, MySql, Node, Setup};
 
 type Part = fn(&Bench);
 
-const PARTS: [(&str, Part); 8] = [
+const PARTS: [(&str, Part); 9] = [
     ("http", http::against_rivals),
     ("connections", scale::connections),
     ("store", http::with_a_bad_store),
@@ -32,6 +32,7 @@ const PARTS: [(&str, Part); 8] = [
     ("handles", in_process::handles),
     ("snowflakes", in_process::snowflakes),
     ("sequences", sequences::all),
+    ("numbers", http::business_numbers),
 ];
 
 #[derive(Parser)]

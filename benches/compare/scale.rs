@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::http::url;
-use crate::report::{at_least, at_most, figure};
+use crate::report::{at_least, at_most, figure, median};
 use crate::rivals::Rival;
 use crate::support::{Database, Node, Proxy};
 use crate::wrk::{self, Load};
@@ -129,7 +129,13 @@ pub fn tags(bench: &Bench) {
             .collect();
         wrk::run_paths(&node.url, bench.seconds, &paths)
     };
+    let scrape = |_| {
+        let began = Instant::now();
+        many.get("/metrics").expect(200);
+        began.elapsed().as_secs_f64() * 1e3
+    };
     let rounds = bench.turns(&[&|| turn(&one, 1), &|| turn(&many, TAGS)]);
+    figure("a scrape of /metrics, ms", median((0..9).map(scrape)));
     Load::row("one tag", &rounds[0]);
     Load::row("100,000 tags", &rounds[1]);
     at_least(

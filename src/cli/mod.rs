@@ -8,6 +8,7 @@ mod log;
 mod migrate;
 mod next;
 mod nodes;
+mod numbers;
 mod output;
 mod recover;
 mod serve;

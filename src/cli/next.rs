@@ -21,7 +21,7 @@ impl Next {
                 node,
                 format_args!("took {} from {}", self.count, text::quoted(&self.tag)),
             );
-            output::lines(issued.ids())
+            output::lines(issued.texts())
         })
         .await
     }

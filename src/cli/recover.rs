@@ -8,6 +8,9 @@ pub(super) struct Recover {
     /// How far to raise each counter: more than any tag can have reserved since the backup
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     skip: u64,
+    /// Only this tag; may be repeated
+    #[arg(long, value_name = "NAME")]
+    tag: Vec<String>,
     /// Show what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -28,7 +31,10 @@ struct Row {
 impl Recover {
     pub async fn run(self, config: Config) -> Result<()> {
         settings::with_store(config, false, async |node, _| {
-            let (skipped, mut rows) = (node.skip_all(self.skip, self.dry_run).await?, Vec::new());
+            let (skipped, mut rows) = (
+                node.skip_all(self.skip, self.tag, self.dry_run).await?,
+                Vec::new(),
+            );
             for (lane, tags) in node.lanes.iter().zip(skipped) {
                 let done = if self.dry_run {
                     "would raise"

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
 use serde_json::Value;
 
 use super::apply::Apply;
+use super::numbers::{Parse, Preview};
 use super::{output, settings};
 use crate::mint::{Change, Node};
 use crate::tag::{Edit, Intent, Revised, View};
@@ -16,15 +18,8 @@ pub(super) enum Tag {
     Add {
         #[command(flatten)]
         tag: Named,
-        /// How its IDs are made; this can never change [default: segment]
-        #[arg(long, value_parser = ["segment", "snowflake", "sequence"], ignore_case = true)]
-        mode: Option<String>,
-        /// The layout of a snowflake tag; this can never change [default: twitter]
-        #[arg(long, value_name = "NAME")]
-        layout: Option<String>,
-        /// The parts of a sequence tag; this can never change [default: 64]
-        #[arg(long, value_name = "N")]
-        sections: Option<i64>,
+        #[command(flatten)]
+        fixed: Fixed,
         #[command(flatten)]
         fields: Fields,
     },
@@ -72,6 +67,10 @@ pub(super) enum Tag {
     Retire(Named),
     /// Register or change tags until the store matches the [[tags]] of a TOML file
     Apply(Apply),
+    /// Show the numbers that a tag, or one with these fields, would give; consumes nothing
+    Preview(Preview),
+    /// Turn a business number back into its counter and period
+    Parse(Parse),
 }
 
 #[derive(clap::Args)]
@@ -83,7 +82,33 @@ pub(super) struct Named {
     json: bool,
 }
 
-#[derive(clap::Args, serde::Serialize)]
+/// The fields that can never change.
+#[derive(clap::Args, Serialize)]
+pub(super) struct Fixed {
+    /// How its IDs are made; this can never change [default: segment]
+    #[arg(long, value_parser = ["segment", "snowflake", "sequence"], ignore_case = true)]
+    mode: Option<String>,
+    /// The layout of a snowflake tag; this can never change [default: twitter]
+    #[arg(long, value_name = "NAME")]
+    layout: Option<String>,
+    /// The parts of a sequence tag; this can never change [default: 64]
+    #[arg(long, value_name = "N")]
+    sections: Option<i64>,
+    /// A template for its numbers, such as 'ORD-{date:%Y%m%d}-{id:06}'; this can never change
+    #[arg(long, value_name = "TEMPLATE", allow_hyphen_values = true)]
+    format: Option<String>,
+    /// Start the counter again in each period; this can never change
+    #[arg(long, value_parser = ["day", "month", "year"], ignore_case = true)]
+    reset: Option<String>,
+    /// The IANA zone of its dates and periods; this can never change [default: UTC]
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<String>,
+    /// Give numbers of exactly 6 to 18 digits that look random; this can never change
+    #[arg(long, value_name = "DIGITS")]
+    scramble: Option<i64>,
+}
+
+#[derive(clap::Args, Serialize)]
 pub(super) struct Fields {
     /// Up to 256 characters, for people
     #[arg(long, value_name = "TEXT")]
@@ -109,45 +134,34 @@ pub(super) struct Fields {
     fallback: Option<String>,
 }
 
-impl Fields {
-    /// The fields that were given, and the `others`.
-    fn edit(&self, others: impl IntoIterator<Item = (String, Value)>) -> Edit {
-        let Ok(Value::Object(mut fields)) = serde_json::to_value(self) else {
-            unreachable!("a struct is a JSON object");
-        };
-        fields.retain(|_, value| !value.is_null());
-        fields.extend(others);
-        Edit(fields)
-    }
+/// The flags that were given.
+pub(super) fn given(flags: &impl Serialize) -> Edit {
+    let Value::Object(mut fields) = serde_json::json!(flags) else {
+        unreachable!("a struct is a JSON object");
+    };
+    fields.retain(|_, value| !value.is_null());
+    Edit(fields)
 }
 
 impl Tag {
     pub async fn run(self, config: Config) -> Result<()> {
-        if let Self::Apply(apply) = self {
-            return apply.run(config).await;
-        }
-        let create = matches!(self, Self::Add { .. });
+        let create = match self {
+            Self::Apply(apply) => return apply.run(config).await,
+            Self::Preview(preview) => return preview.run(config).await,
+            _ => matches!(self, Self::Add { .. }),
+        };
         settings::with_store(config, create, async |node, _| self.on(node).await).await
     }
 
     async fn on(self, node: &Arc<Node>) -> Result<()> {
         let (tag, done, change) = match self {
             Self::List { retired, json } => return list(node, retired, json).await,
-            Self::Apply(_) => unreachable!("it opens the store itself"),
+            Self::Apply(_) | Self::Preview(_) => unreachable!("these open the store themselves"),
             Self::Show(tag) => return tag.print(&node.show_tag(&tag.name).await?),
-            Self::Add {
-                tag,
-                mode,
-                layout,
-                sections,
-                fields,
-            } => {
-                let fixed = [
-                    ("mode".into(), mode.into()),
-                    ("layout".into(), layout.into()),
-                    ("sections".into(), sections.into()),
-                ];
-                let spec = fields.edit(fixed).applied_to(TagSpec::segment(&tag.name))?;
+            Self::Parse(parse) => return parse.run(node).await,
+            Self::Add { tag, fixed, fields } => {
+                let spec = given(&fields)
+                    .applied_to(given(&fixed).applied_to(TagSpec::segment(&tag.name))?)?;
                 let revised = node.register(spec, Intent::Create).await?;
                 return tag.report(node, "registered", &revised);
             }
@@ -155,7 +169,9 @@ impl Tag {
                 let unset = unset
                     .iter()
                     .map(|field| (field.replace('-', "_"), Value::Null));
-                (tag, "changed", Change::Patch(fields.edit(unset)))
+                let mut edit = given(&fields);
+                edit.0.extend(unset);
+                (tag, "changed", Change::Patch(edit))
             }
             Self::Advance { tag, id, to } => (
                 tag,
@@ -195,6 +211,15 @@ impl Named {
             ("layout", view.layout.clone()),
             ("fallback", view.fallback.clone()),
             ("sections", number(view.sections)),
+            ("format", view.format.clone()),
+            ("reset", view.reset.map(String::from)),
+            ("timezone", view.timezone.clone()),
+            ("period", view.period.clone()),
+            (
+                "scramble",
+                view.scramble
+                    .map(|scramble| format!("{} digits", scramble.digits)),
+            ),
             ("retired", view.retired.then(|| "true".into())),
         ];
         let rows = fields
@@ -207,7 +232,7 @@ impl Named {
 async fn list(node: &Arc<Node>, retired: bool, json: bool) -> Result<()> {
     let tags = node.all_tags(retired).await?;
     if json {
-        #[derive(serde::Serialize)]
+        #[derive(Serialize)]
         struct Listing {
             tags: Vec<View>,
         }

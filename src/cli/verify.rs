@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use axum::body::Bytes;
@@ -51,6 +52,8 @@ struct Audit {
     ids: [Vec<i64>; KEYS],
     /// The highest ID of any finished call, by key for a sequence and otherwise by URL.
     finished: Vec<i64>,
+    /// Whether `ids` has the hashes of business numbers, which promise no order.
+    is_hashed: bool,
     out_of_order: u64,
     fallbacks: u64,
     errors: BTreeMap<String, u64>,
@@ -106,6 +109,7 @@ impl Verify {
         let audit = RefCell::new(Audit {
             ids: Default::default(),
             finished: vec![0; KEYS.max(self.urls.len())],
+            is_hashed: false,
             out_of_order: 0,
             fallbacks: 0,
             errors: BTreeMap::new(),
@@ -150,11 +154,16 @@ impl Verify {
         let answer = caller.post(path).await.and_then(|verdict| {
             let (headers, body) =
                 verdict.map_err(|error| format!("{error} [{}]", error.kind().code()))?;
-            let id = transport::numbers(&body, 1).ok_or("the answer is not an ID")?[0];
-            Ok((id, headers.contains_key("idmint-fallback")))
+            let is_number = headers.contains_key(transport::NUMBERS);
+            let id = match is_number {
+                // Among 20 million, two share a hash once in 90,000 runs.
+                true => BuildHasherDefault::<DefaultHasher>::new().hash_one(&body) as i64,
+                false => transport::numbers(&body, 1).ok_or("the answer is not an ID")?[0],
+            };
+            Ok((id, headers.contains_key("idmint-fallback"), is_number))
         });
         let audit = &mut *audit.borrow_mut();
-        let (id, is_fallback) = match answer {
+        let (id, is_fallback, is_number) = match answer {
             Ok(answer) => answer,
             Err(cause) => {
                 let cause = if audit.errors.len() < 20 {
@@ -169,7 +178,8 @@ impl Verify {
         let _ = audit.latency_us.record(began.elapsed().as_micros() as u64);
         audit.ids[key.unwrap_or(0)].push(id);
         audit.fallbacks += u64::from(is_fallback);
-        if !is_fallback && (key.is_some() || !self.balanced) {
+        audit.is_hashed |= is_number;
+        if !is_fallback && !is_number && (key.is_some() || !self.balanced) {
             audit.out_of_order += u64::from(id <= before);
             audit.finished[order] = audit.finished[order].max(id);
         }
@@ -208,7 +218,11 @@ impl Audit {
         );
         lines.push(format!("out of order  {}", self.out_of_order));
         lines.push(format!("repeats       {repeated}"));
-        lines.extend(repeats().take(10).map(|pair| format!("  {}", pair[0])));
+        lines.extend(
+            repeats()
+                .take(if self.is_hashed { 0 } else { 10 })
+                .map(|pair| format!("  {}", pair[0])),
+        );
         output::lines(lines)?;
         if count == 0 {
             return Err(

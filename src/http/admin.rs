@@ -13,7 +13,7 @@ use super::auth::Admin;
 use super::request::{self, Name, bad};
 use super::shapes::{Advance, IdPath, Layout, NewTag, TagFields, TagPath};
 use super::{App, Shared, aside, ids, reply};
-use crate::mint::{Change, Nodes, Overview, Search, Status};
+use crate::mint::{self, Change, Nodes, Overview, Parsed, Preview, Search, Status};
 use crate::snowflake::Decoded;
 use crate::tag::{Edit, Intent, View};
 use crate::{Result, TagSpec, text, value};
@@ -230,4 +230,32 @@ pub(super) async fn decode(
     uri: Uri,
 ) -> Result<Response> {
     ids::decoded(&app, &id, &uri)
+}
+
+/// The counter and the period of a business number
+#[utoipa::path(
+    get, path = "/admin/tags/{tag}/parse/{text}", tag = "admin",
+    params(TagPath, ("text" = String, Path, min_length = 1)),
+    responses((status = 200, description = "What the number says", body = Parsed)),
+)]
+pub(super) async fn parse(
+    State(app): Shared,
+    _: Admin,
+    Name((tag, text)): Name<(String, String)>,
+) -> Result<Response> {
+    Ok(reply::json(&app.node.parse(&tag, &text).await?))
+}
+
+/// The first numbers that a tag with these fields would give; nothing is registered or consumed
+#[utoipa::path(
+    post, path = "/admin/preview", tag = "admin", request_body = TagFields,
+    responses((status = 200, description = "The examples", body = Preview)),
+)]
+pub(super) async fn preview(State(app): Shared, _: Admin, body: Body) -> Result<Response> {
+    let spec = fields(body).await?.applied_to(TagSpec::default())?;
+    Ok(reply::json(&mint::preview(
+        &spec,
+        &app.node.config,
+        app.node.wall_ms(),
+    )?))
 }

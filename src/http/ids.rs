@@ -31,7 +31,7 @@ pub(super) async fn segment(
     body: Body,
 ) -> Result<Response> {
     refuse_layout(&uri)?;
-    match issue(&app, caller, Target::Tag(&tag), &uri, body).await {
+    match issue(&app, caller, Target::AnyTag(&tag), &uri, body).await {
         // A sequence tag's own sequence is that of the empty key, and may be another node's.
         Err(error) if error.kind() == ErrorKind::WrongMode => {
             let sequence = app.node.sequence(&tag).await.map_err(|_| error)?;

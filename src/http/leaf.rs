@@ -43,7 +43,7 @@ pub(super) fn target(path: &str) -> Option<Target<'_>> {
     let path = path.strip_prefix("/api/")?;
     let path = path.strip_suffix('/').unwrap_or(path);
     match path.strip_prefix("segment/get/") {
-        Some(tag) => Some(tag).filter(literal).map(Target::Tag),
+        Some(tag) => Some(tag).filter(literal).map(Target::AnyTag),
         None => path
             .strip_prefix("snowflake/get/")
             .filter(literal)
@@ -51,9 +51,8 @@ pub(super) fn target(path: &str) -> Option<Target<'_>> {
     }
 }
 
-/// The bare digits, whatever the client accepts.
-pub(super) fn id(id: i64) -> Response {
-    let mut response = reply::one(Format::Text, id);
+/// An ID is plain text whatever the client accepts, with the type spelt as Leaf spells it.
+pub(super) fn typed(mut response: Response) -> Response {
     let text = const { HeaderValue::from_static("text/plain;charset=UTF-8") };
     response.headers_mut().insert(CONTENT_TYPE, text);
     response
@@ -74,7 +73,7 @@ pub(super) async fn segment(
     uri: Uri,
     body: Body,
 ) -> Result<Response> {
-    issue(&app, Target::Tag(&tag), &uri, body).await
+    issue(&app, Target::AnyTag(&tag), &uri, body).await
 }
 
 /// Leaf's route for a snowflake
@@ -97,11 +96,10 @@ pub(super) async fn snowflake(
 
 async fn issue(app: &App, target: Target<'_>, uri: &Uri, body: Body) -> Result<Response> {
     request::discard(body).await?;
-    Ok(app
-        .node
-        .one(target)
-        .await
-        .map_or_else(|error| failure(app, uri, &error), id))
+    Ok(match app.node.issue(target, 1).await {
+        Ok(issued) => typed(reply::issued(Format::Text, issued, false)),
+        Err(error) => failure(app, uri, &error),
+    })
 }
 
 /// Spring's error page, as Leaf answers any failure.

@@ -10,6 +10,7 @@ mod health;
 mod ids;
 mod leaf;
 mod metrics;
+mod numbers;
 mod openapi;
 mod problem;
 mod reply;
@@ -89,6 +90,8 @@ fn router(app: Arc<App>) -> Router {
         .route("/admin/tags", get(admin::list).post(admin::create))
         .route("/admin/tags/{tag}", tag)
         .route("/admin/tags/{tag}/advance", post(admin::advance))
+        .route("/admin/tags/{tag}/parse/{*text}", get(admin::parse))
+        .route("/admin/preview", post(admin::preview))
         .route("/admin/status", get(admin::status))
         .route("/admin/overview", get(admin::overview))
         .route("/admin/nodes", get(admin::nodes))

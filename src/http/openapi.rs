@@ -32,6 +32,8 @@ use crate::ErrorKind;
     admin::patch,
     admin::retire,
     admin::advance,
+    admin::parse,
+    admin::preview,
     admin::status,
     admin::overview,
     admin::nodes,

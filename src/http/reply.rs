@@ -11,13 +11,14 @@ use axum::response::Response;
 use hyper::body::{Frame, SizeHint};
 use serde::Serialize;
 
+use super::numbers;
 use crate::mint::Issued;
 use crate::run::Run;
 
 const JSON: &str = "application/json";
 const TEXT: &str = "text/plain; charset=utf-8";
 const FALLBACK: HeaderName = HeaderName::from_static("idmint-fallback");
-const CHUNK_BYTES: usize = 64 << 10;
+pub(super) const CHUNK_BYTES: usize = 64 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Format {
@@ -29,7 +30,7 @@ pub(super) enum Format {
 }
 
 impl Format {
-    fn content_type(self) -> HeaderValue {
+    pub fn content_type(self) -> HeaderValue {
         match self {
             Self::Text => const { HeaderValue::from_static(TEXT) },
             Self::Json | Self::Numbers => const { HeaderValue::from_static(JSON) },
@@ -68,6 +69,9 @@ pub(super) fn one(format: Format, id: i64) -> Response {
 
 /// One ID or, for a request that gave a count, a list.
 pub(super) fn issued(format: Format, issued: Issued, as_list: bool) -> Response {
+    if let Some(printer) = issued.printer {
+        return numbers::issued(format, printer, issued.runs, as_list);
+    }
     let mut response = match as_list {
         true => response(
             format.content_type(),

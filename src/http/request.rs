@@ -12,6 +12,7 @@ use axum::http::{HeaderMap, Method, Uri};
 use axum::response::{IntoResponse, Response};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::App;
@@ -25,10 +26,10 @@ pub(super) fn bad(detail: impl Into<Arc<str>>) -> Error {
     ErrorKind::BadRequest.with(detail)
 }
 
-/// The one variable part of a route's path, decoded.
-pub(super) struct Name(pub String);
+/// The variable parts of a route's path, decoded.
+pub(super) struct Name<T = String>(pub T);
 
-impl<S: Send + Sync> FromRequestParts<S> for Name {
+impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Name<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::body::{Body, HttpBody};
-use axum::extract::{Path, State, rejection::PathRejection};
+use axum::extract::State;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use axum::response::Response;
 use serde::Serialize;
@@ -31,11 +31,10 @@ const MAX_KEYS: usize = 1_000;
 pub(super) async fn one_key(
     State(app): Shared,
     caller: Caller,
-    path: Result<Path<(String, String)>, PathRejection>,
+    Name((tag, key)): Name<(String, String)>,
     (uri, headers): (Uri, HeaderMap),
     body: Body,
 ) -> Result<Response> {
-    let Path((tag, key)) = path.map_err(|_| bad("the path is not percent-encoded UTF-8"))?;
     key::check(&key)?;
     let count = request::count(&uri, "count", app.node.config.max_batch)?;
     request::discard(body).await?;

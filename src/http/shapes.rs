@@ -116,6 +116,18 @@ fn tag_fields() -> Value {
         "layout": text("The layout of a snowflake tag"),
         "fallback": text("The layout that stands in for a segment tag during an outage"),
         "sections": number("The parts of a sequence tag"),
+        "format": {"type": ["string", "null"], "maxLength": 128, "examples": ["ORD-{date:%Y%m%d}-{id:06}"]},
+        "reset": {"type": ["string", "null"], "enum": ["day", "month", "year", null]},
+        "timezone": text("The IANA name of the zone of its dates"),
+        "scramble": {
+            "type": ["object", "integer", "null"],
+            "minimum": 6,
+            "maximum": 18,
+            "required": ["digits"],
+            "properties": {"digits": {"type": "integer", "minimum": 6, "maximum": 18}},
+            "additionalProperties": false,
+        },
+        "period": ignored,
         "counter": ignored,
         "retired": ignored,
     })

@@ -7,7 +7,8 @@ use axum::http::Request;
 use axum::response::Response;
 use hyper::body::Body;
 
-use super::{App, forward, leaf, reply, request, sequence};
+use super::reply::Format;
+use super::{App, forward, leaf, numbers, reply, request, sequence};
 use crate::key;
 use crate::mint::Target;
 use crate::snowflake::DEFAULT_LAYOUT;
@@ -30,8 +31,8 @@ pub(super) fn answer(app: &App, request: &Request<impl Body>) -> Option<Response
     let format = request::format(headers);
     let Some(rest) = uri.path().strip_prefix("/sequence/") else {
         return match leaf::target(uri.path()) {
-            Some(target) => app.node.try_one(target).map(leaf::id),
-            None => Some(reply::one(format, app.node.try_one(target(uri.path())?)?)),
+            Some(target) => one(app, target, Format::Text).map(leaf::typed),
+            None => one(app, target(uri.path())?, format),
         };
     };
     let (tag, key) = rest.split_once('/').filter(|_| !rest.contains('%'))?;
@@ -48,6 +49,14 @@ pub(super) fn answer(app: &App, request: &Request<impl Body>) -> Option<Response
     })
 }
 
+#[inline]
+fn one(app: &App, target: Target<'_>, format: Format) -> Option<Response> {
+    match app.node.try_one(target) {
+        Some(id) => Some(reply::one(format, id)),
+        None => Some(numbers::one(format, app.node.try_number(target)?)),
+    }
+}
+
 /// Whether this part of a path is one name, and needs no decoding.
 pub(super) fn literal(name: &&str) -> bool {
     !name.is_empty() && !name.bytes().any(|byte| matches!(byte, b'%' | b'/'))
@@ -55,7 +64,7 @@ pub(super) fn literal(name: &&str) -> bool {
 
 fn target(path: &str) -> Option<Target<'_>> {
     if let Some(name) = path.strip_prefix("/segment/") {
-        return Some(name).filter(literal).map(Target::Tag);
+        return Some(name).filter(literal).map(Target::AnyTag);
     }
     match path.strip_prefix("/snowflake")? {
         "" => Some(Target::Layout(DEFAULT_LAYOUT)),

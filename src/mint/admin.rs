@@ -24,6 +24,10 @@ impl Knowledge for Node {
     fn near(&self, name: &str) -> Option<String> {
         self.catalog.near(name)
     }
+
+    fn now_ms(&self) -> i64 {
+        self.wall_ms()
+    }
 }
 
 impl Node {
@@ -58,7 +62,11 @@ impl Node {
     }
 
     /// Logs a change, and makes it usable on this node before its caller hears of it.
-    pub(super) async fn publish(&self, tag: Revised, action: Option<&str>) -> Result<Revised> {
+    pub(super) async fn publish(&self, mut tag: Revised, action: Option<&str>) -> Result<Revised> {
+        // A change that has been made is logged, even if its counters cannot be read.
+        let shown = self
+            .show_periods(tag.old.iter_mut().chain([&mut tag.new]))
+            .await;
         if !matches!(self.role, Role::Tool { .. }) {
             if let Some(action) = action {
                 let (old, new) = tag.differences();
@@ -68,6 +76,7 @@ impl Node {
             }
             self.refresh(&[&tag.new.name]).await?;
         }
+        shown?;
         Ok(tag)
     }
 
@@ -81,7 +90,8 @@ impl Node {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         self.until_started().await?;
-        let (node, call) = (self.clone(), call(self.clone()));
+        // Boxed, or each of the layers below would hold copies of it on the caller's stack.
+        let (node, call) = (self.clone(), Box::pin(call(self.clone())));
         // A call that nobody waits for still ends, so that such calls cannot pile up.
         let bounded = async move {
             let limit = 4 * node.config.store_timeout;

@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use super::numbered::{Numbered, Origin};
 use super::{Node, Role};
-use crate::segment::{Buffer, Level, Mark, Reserver};
+use crate::number::{Numbering, Period};
+use crate::segment::{Buffer, Level, Mark, Periods, Reserver, Terms};
 use crate::sequence::{Rules, Sequence};
-use crate::snowflake::{Generator, Layout};
+use crate::snowflake::Generator;
 use crate::store::Companion;
 use crate::tag::{self, Definition, Mode};
 use crate::text::quoted;
@@ -29,12 +31,16 @@ pub(super) struct Entry {
     span: (i64, i64),
     /// Passed on to the tag's later entries, even through retirement, so that its IDs keep rising.
     buffer: Option<Arc<Buffer<Reserver>>>,
+    /// Likewise, for a tag with `reset`.
+    periods: Option<Arc<Periods>>,
 }
 
 pub(super) enum Serving {
     Segment(Arc<Buffer<Reserver>>, Option<Fallback>),
     Snowflake(Arc<Generator>),
     Sequence(Arc<Sequence>),
+    /// A segment or snowflake tag whose IDs leave only as text.
+    Numbered(Numbered),
     /// The tag is retired, or this node cannot serve it.
     Refused(Error),
 }
@@ -46,76 +52,155 @@ pub(super) struct Fallback {
 }
 
 impl Entry {
-    /// The entry for a tag that has changed. What the change forbids leaves its buffer here.
+    /// The entry for a tag that has changed. What the change forbids leaves its buffers here.
     pub fn new(node: &Node, name: &str, companion: Option<&Companion>, old: Option<&Self>) -> Self {
         let name: Arc<str> = old.map_or_else(|| name.into(), |old| old.name.clone());
-        let mut buffer = old.and_then(|old| old.buffer.clone());
         let definition = Definition::of(&name, companion);
-        let mut bounds = (1, 0);
-        let issued = old.map(|old| old.issued.clone()).unwrap_or_default();
-        let serving = match &definition {
-            Err(invalid) => Serving::Refused(invalid.clone()),
-            Ok(tag) if tag.retired => Serving::Refused(tag::retired(&name)),
-            Ok(tag) if tag.mode == Mode::Snowflake => node
-                .generators
-                .get(tag.options.layout())
-                .cloned()
-                .map_or_else(Serving::Refused, Serving::Snowflake),
-            Ok(tag) if tag.mode == Mode::Sequence && !matches!(node.role, Role::Server(_)) => {
-                Serving::Refused(needs_a_server(&name))
+        let options = definition.as_ref().map(|tag| &tag.options);
+        let mut entry = Self {
+            companion: companion.cloned(),
+            earlier_highest: old.map_or(0, |old| old.mark().highest),
+            warm: node.config.warm || options.is_ok_and(|options| options.warm),
+            is_replaced: AtomicBool::new(false),
+            serving: Serving::Refused(tag::retired(&name)),
+            issued: old.map(|old| old.issued.clone()).unwrap_or_default(),
+            span: options.map_or((1, 1), |options| (options.start(), options.limit())),
+            buffer: old.and_then(|old| old.buffer.clone()),
+            periods: old.and_then(|old| old.periods.clone()),
+            name,
+        };
+        match &definition {
+            Err(invalid) => entry.serving = Serving::Refused(invalid.clone()),
+            Ok(tag) if tag.retired => {}
+            Ok(tag) => entry.serving = entry.serve(node, tag),
+        }
+        if entry.mode() != Some(Mode::Sequence) {
+            node.sequences.forget(&entry.name);
+        }
+        if entry.mode() != Some(Mode::Segment) {
+            entry.close();
+        }
+        old.inspect(|old| old.is_replaced.store(true, Relaxed));
+        entry
+    }
+
+    fn serve(&mut self, node: &Node, tag: &Definition) -> Serving {
+        let (name, options) = (&self.name, &tag.options);
+        match (tag.mode, tag.numbering.clone()) {
+            (Mode::Snowflake, numbering) => {
+                match (node.generators.get(options.layout()).cloned(), numbering) {
+                    (Err(unknown), _) => Serving::Refused(unknown),
+                    (Ok(generator), None) => Serving::Snowflake(generator),
+                    (Ok(generator), Some(numbering)) => Serving::Numbered(Numbered {
+                        numbering,
+                        origin: Origin::Snowflake(generator),
+                    }),
+                }
             }
-            Ok(Definition {
-                mode: Mode::Sequence,
-                options,
-                floor,
-                ..
-            }) => {
-                let (step, limit) = (options.sequence_step(), options.limit());
+            (Mode::Sequence, _) if !matches!(node.role, Role::Server(_)) => {
+                Serving::Refused(needs_a_server(name))
+            }
+            (Mode::Sequence, _) => {
+                let step = options.sequence_step();
                 let rules = Rules {
-                    floor: (*floor).max(1),
-                    limit,
+                    floor: tag.floor.max(1),
+                    limit: options.limit(),
                     step,
                     max_step: options.max_step(step),
                 };
                 Serving::Sequence(node.sequences.serve(
-                    &name,
+                    name,
                     options.sections() as usize,
                     rules,
-                    &issued,
+                    &self.issued,
                 ))
             }
-            Ok(tag) => {
-                bounds = (tag.floor, tag.options.limit());
-                let (name, shared) = (name.clone(), node.reserving.clone());
-                let fallback = Fallback::of(node, &name, tag);
-                let buffer = buffer.get_or_insert_with(|| Buffer::new(Reserver::new(name, shared)));
-                buffer
-                    .source
-                    .revision
-                    .store(companion.map_or(0, |c| c.revision), Relaxed);
-                Serving::Segment(buffer.clone(), fallback)
+            (Mode::Segment, None) => Serving::Segment(
+                self.open_buffer(node, tag),
+                Fallback::of(node, &self.name, tag),
+            ),
+            (Mode::Segment, Some(numbering)) => {
+                let origin = match options.reset {
+                    None => Origin::Counter(self.open_buffer(node, tag)),
+                    Some(_) => Origin::Periods(self.open_periods(node, tag, &numbering)),
+                };
+                Serving::Numbered(Numbered { numbering, origin })
             }
+        }
+    }
+
+    fn revision(&self) -> i64 {
+        self.companion.as_ref().map_or(0, |c| c.revision)
+    }
+
+    /// Wastes what the buffers hold, and keeps their marks.
+    fn close(&self) {
+        self.buffer.iter().for_each(|buffer| buffer.restrict(1, 0));
+        self.periods
+            .iter()
+            .for_each(|periods| periods.impose(Terms::default()));
+    }
+
+    /// A tag's numbers never change, unless the store has lost it and it was registered again. What
+    /// is held for the old ones must not be printed as the new.
+    fn keep_only_buffers_of(&mut self, numbering: Option<&Arc<Numbering>>) {
+        let of_buffer = self.buffer.as_ref().map(|buffer| buffer.source.numbering());
+        let of_periods = self
+            .periods
+            .as_ref()
+            .map(|periods| Some(&periods.numbering));
+        if of_buffer
+            .or(of_periods)
+            .is_some_and(|held| held != numbering)
+        {
+            tracing::error!(
+                tag = &*self.name,
+                "the tag has been registered again with other numbers, which may equal earlier ones"
+            );
+            self.close();
+            (self.buffer, self.periods) = (None, None);
+        }
+    }
+
+    fn open_buffer(&mut self, node: &Node, tag: &Definition) -> Arc<Buffer<Reserver>> {
+        self.keep_only_buffers_of(tag.numbering.as_ref());
+        let (revision, is_new) = (self.revision(), self.buffer.is_none());
+        let buffer = self.buffer.get_or_insert_with(|| {
+            let reserver = Reserver::new(self.name.clone(), node.reserving.clone());
+            Buffer::new(reserver.numbered(tag.numbering.clone(), None))
+        });
+        buffer.source.revision.store(revision, Relaxed);
+        if !is_new {
+            buffer.restrict(tag.floor, tag.options.limit());
+        }
+        buffer.clone()
+    }
+
+    fn open_periods(
+        &mut self,
+        node: &Node,
+        tag: &Definition,
+        numbering: &Arc<Numbering>,
+    ) -> Arc<Periods> {
+        self.keep_only_buffers_of(Some(numbering));
+        let terms = Terms {
+            floors: tag.floors(),
+            limit: tag.options.limit(),
+            revision: self.revision(),
+            warm: self.warm,
         };
-        if !matches!(serving, Serving::Sequence(_)) {
-            node.sequences.forget(&name);
-        }
-        if let Some(buffer) = old.and_then(|old| old.buffer.as_ref()) {
-            buffer.restrict(bounds.0, bounds.1);
-        }
-        old.inspect(|old| old.is_replaced.store(true, Relaxed));
-        Self {
-            name,
-            is_replaced: AtomicBool::new(false),
-            companion: companion.cloned(),
-            earlier_highest: old.map_or(0, |old| old.mark().highest),
-            issued,
-            span: definition
-                .as_ref()
-                .map_or((1, 1), |tag| (tag.options.start(), tag.options.limit())),
-            warm: node.config.warm || definition.is_ok_and(|tag| tag.options.warm),
-            serving,
-            buffer,
-        }
+        let new = || Periods::new(self.name.clone(), numbering.clone(), node.reserving.clone());
+        let periods = self.periods.get_or_insert_with(new);
+        periods.impose(terms);
+        periods.clone()
+    }
+
+    /// What this node has been given in each period of a tag with `reset`.
+    pub fn period_marks(&self) -> Vec<(Period, Mark)> {
+        self.periods
+            .as_ref()
+            .map(|periods| periods.marks())
+            .unwrap_or_default()
     }
 
     pub fn mark(&self) -> Mark {
@@ -132,9 +217,16 @@ impl Entry {
     }
 
     /// The first ID that this node does not know to be reserved.
-    pub fn known_counter(&self) -> i64 {
+    pub fn known_counter(&self, now_ms: i64) -> i64 {
         let stored = self.companion.as_ref().map_or(1, |c| c.high.max(c.floor));
-        stored.max(self.mark().highest.saturating_add(1))
+        let mark = match self.periods {
+            None => self.mark(),
+            Some(_) => self
+                .buffer_at(now_ms)
+                .map(|buffer| buffer.mark())
+                .unwrap_or_default(),
+        };
+        stored.max(mark.highest.saturating_add(1))
     }
 
     /// The share of the tag's IDs that lies below `counter`.
@@ -145,31 +237,50 @@ impl Entry {
     /// `None` unless this node serves the tag.
     pub fn mode(&self) -> Option<Mode> {
         match &self.serving {
-            Serving::Segment(..) => Some(Mode::Segment),
-            Serving::Snowflake(_) => Some(Mode::Snowflake),
-            Serving::Sequence(_) => Some(Mode::Sequence),
             Serving::Refused(_) => None,
+            Serving::Sequence(_) => Some(Mode::Sequence),
+            _ if self.generator().is_some() => Some(Mode::Snowflake),
+            _ => Some(Mode::Segment),
         }
     }
 
-    /// The layout of a snowflake tag.
-    pub fn layout(&self) -> Option<&Layout> {
+    /// That of a snowflake tag.
+    pub fn generator(&self) -> Option<&Arc<Generator>> {
         match &self.serving {
-            Serving::Snowflake(generator) => Some(&generator.setup.layout),
+            Serving::Snowflake(generator)
+            | Serving::Numbered(Numbered {
+                origin: Origin::Snowflake(generator),
+                ..
+            }) => Some(generator),
             _ => None,
         }
     }
 
     /// `None` unless the tag has a buffer that has been used.
-    pub fn level(&self) -> Option<Level> {
-        self.live_buffer()?.level()
+    pub fn level(&self, now_ms: i64) -> Option<Level> {
+        self.buffer_at(now_ms)?.level()
+    }
+
+    /// The buffer that a segment tag's callers draw on at this time.
+    fn buffer_at(&self, now_ms: i64) -> Option<Arc<Buffer<Reserver>>> {
+        match &self.periods {
+            _ if self.mode() != Some(Mode::Segment) => None,
+            Some(periods) => periods.buffer_at(now_ms),
+            None => self.buffer.clone(),
+        }
+    }
+
+    pub fn buffer_to_warm(&self, now_ms: i64) -> Option<Arc<Buffer<Reserver>>> {
+        self.warm.then(|| self.buffer_at(now_ms)).flatten()
     }
 
     pub fn drop_buffered(&self) {
         self.buffer.iter().for_each(|buffer| buffer.clear());
+        self.periods.iter().for_each(|periods| periods.clear());
     }
 
-    pub fn live_buffer(&self) -> Option<&Arc<Buffer<Reserver>>> {
+    /// The buffer of a tag whose IDs may leave as they are.
+    pub fn plain_buffer(&self) -> Option<&Arc<Buffer<Reserver>>> {
         match &self.serving {
             Serving::Segment(buffer, _) => Some(buffer),
             _ => None,
@@ -180,8 +291,7 @@ impl Entry {
     pub fn lease_ahead(&self, serves: bool) -> Option<&Arc<Generator>> {
         match &self.serving {
             Serving::Segment(_, Some(fallback)) => Some(&fallback.generator),
-            Serving::Snowflake(generator) if serves || self.warm => Some(generator),
-            _ => None,
+            _ => self.generator().filter(|_| serves || self.warm),
         }
     }
 
@@ -190,7 +300,7 @@ impl Entry {
         match &self.serving {
             Serving::Segment(buffer, _) => buffer.try_one(),
             Serving::Snowflake(generator) => generator.try_one(),
-            Serving::Sequence(_) | Serving::Refused(_) => None,
+            Serving::Sequence(_) | Serving::Numbered(_) | Serving::Refused(_) => None,
         }
     }
 }

@@ -82,7 +82,7 @@ impl Handle {
         let Some(entry) = self.mint.node.catalog.get(&self.tag) else {
             return marked;
         };
-        if let Some(buffer) = entry.live_buffer() {
+        if let Some(buffer) = entry.plain_buffer() {
             self.segment = buffer.segment();
             if marked.is_some() {
                 buffer.refill_if_due();

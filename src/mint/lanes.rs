@@ -7,11 +7,13 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::Node;
-use super::recovery::beyond;
+use super::skip::{Skip, beyond};
 use super::sync::{self, turn_page};
 use crate::config::bad_config;
-use crate::store::{Companion, Lane, LaneRow, Leaf, Opening, Share, StoreError, StoreResult};
-use crate::tag::{self, Mode};
+use crate::store::{
+    Companion, Lane, LaneRow, Leaf, Opening, Share, StoreError, StoreResult, TagRow,
+};
+use crate::tag::{self, Definition, Mode};
 use crate::{ErrorKind, Result};
 
 const PAGE: usize = 500;
@@ -269,13 +271,34 @@ impl Node {
             .companion
             .as_ref()
             .is_none_or(|c| c.mode == Mode::Segment.name());
-        if let Some(leaf) = row.leaf.as_ref().filter(|_| is_segment) {
-            // A lane that has lost writes may have had this tag before, and issued from it.
-            let gap = if lane.witness.rewinds().0 > 0 {
-                self.config.rewind_skip
-            } else {
-                0
-            };
+        let tag = Definition::of(name, row.companion.as_ref()).unwrap_or_default();
+        // A lane that has lost writes may have had this tag before, and issued from it.
+        let gap = if lane.witness.rewinds().0 > 0 {
+            self.config.rewind_skip
+        } else {
+            0
+        };
+        if is_segment && tag.numbering.is_some() {
+            match tag.options.reset {
+                Some(_) => self.copy_periods(lane, name).await?,
+                None => lane.store.raise_counter(&row, row.counter()).await?,
+            }
+            let copy = lane.store.read_tag(name).await?.row.companion;
+            if let Some(copy) = copy.filter(|copy| copy.revision == 0 && gap > 0) {
+                let companion = row.companion.clone().map(|first| Companion {
+                    high: copy.high,
+                    ..first
+                });
+                let row = TagRow {
+                    companion,
+                    ..row.clone()
+                };
+                self.plan_skip(lane, row, Skip::after_rewind(gap))
+                    .await?
+                    .write()
+                    .await?;
+            }
+        } else if let Some(leaf) = row.leaf.as_ref().filter(|_| is_segment) {
             let max_id = beyond(&row, row.counter(), gap, 10);
             lane.store
                 .insert_leaf(

@@ -40,13 +40,13 @@ struct Series {
 }
 
 impl Series {
-    fn add(&mut self, entry: &Entry) {
+    fn add(&mut self, entry: &Entry, now_ms: i64) {
         self.issued += entry.issued.load(Relaxed);
-        if let Some(left) = entry.level().and_then(|level| level.seconds_left()) {
+        if let Some(left) = entry.level(now_ms).and_then(|level| level.seconds_left()) {
             self.seconds_left = Some(left.min(self.seconds_left.unwrap_or(left)));
         }
         if matches!(entry.mode(), Some(Mode::Segment | Mode::Sequence)) {
-            let used = entry.used(entry.known_counter());
+            let used = entry.used(entry.known_counter(now_ms));
             self.used = Some(used.max(self.used.unwrap_or(used)));
         }
     }
@@ -119,10 +119,14 @@ impl Node {
             named.extend(waiting.into_iter().rev().take(room).map(|(_, name)| name));
         }
         let (mut series, mut others) = (BTreeMap::<_, Series>::new(), Series::default());
+        let now_ms = self.wall_ms();
         for entry in self.catalog.entries() {
             match named.contains(&entry.name) {
-                true => series.entry(entry.name.clone()).or_default().add(&entry),
-                false => others.add(&entry),
+                true => series
+                    .entry(entry.name.clone())
+                    .or_default()
+                    .add(&entry, now_ms),
+                false => others.add(&entry, now_ms),
             }
         }
         // A tag that has issued since the first pass will be named at the next scrape.

@@ -9,10 +9,14 @@ mod lanes;
 mod metrics;
 mod node;
 mod nodes;
+mod numbered;
+mod numbers;
 mod operate;
 mod overview;
+mod periods;
 mod pulse;
 mod recovery;
+mod skip;
 mod start;
 mod status;
 mod sync;
@@ -26,6 +30,8 @@ pub(crate) use issue::{Issued, Target};
 pub(crate) use metrics::counters;
 pub(crate) use node::{Node, Role};
 pub(crate) use nodes::{ListedNode, Nodes};
+pub(crate) use numbered::Printer;
+pub(crate) use numbers::{Parsed, Preview, preview};
 pub(crate) use operate::Change;
 pub(crate) use overview::{Overview, Search};
 pub(crate) use status::Status;
@@ -101,6 +107,23 @@ impl Mint {
     pub async fn batch(&self, tag: &str, count: usize) -> Result<Vec<i64>> {
         let issued = self.node.issue(Target::Tag(tag), count as u64).await?;
         Ok(issued.ids().collect())
+    }
+
+    /// The tag's next ID as text. This is the way to the numbers of a tag with `format`, `reset` or
+    /// `scramble`, for which the calls that give integers fail with `wrong_mode`.
+    pub async fn next_text(&self, tag: &str) -> Result<String> {
+        Ok(self.batch_text(tag, 1).await?.remove(0))
+    }
+
+    /// [`Self::next_text`], for a program that is not async.
+    pub fn next_text_blocking(&self, tag: &str) -> Result<String> {
+        block_on(self.next_text(tag))
+    }
+
+    /// Exactly `count` IDs of the tag as text, or an error and none.
+    pub async fn batch_text(&self, tag: &str, count: usize) -> Result<Vec<String>> {
+        let issued = self.node.issue(Target::AnyTag(tag), count as u64).await?;
+        Ok(issued.texts().collect())
     }
 
     /// A snowflake ID in the default layout, which needs no tag.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Node;
 use super::lanes::cannot_use;
+use super::skip::Skip;
 use crate::Result;
 use crate::store::TagRow;
 use crate::tag::{self, Edit, Revised, View};
@@ -37,7 +38,12 @@ impl Node {
     }
 
     pub async fn show_tag(self: &Arc<Self>, name: &str) -> Result<View> {
-        match View::of(&self.read_tag(name).await?).unwrap_or_default() {
+        let owned = name.to_owned();
+        let call = |node: Arc<Self>| async move {
+            let row = node.registry().read(&owned).await?.row;
+            Ok(node.views(&[row]).await?.pop().unwrap_or_default())
+        };
+        match self.administer(call).await? {
             view if view.retired => Err(tag::retired(name)),
             view => Ok(view),
         }
@@ -50,14 +56,15 @@ impl Node {
         limit: u32,
         with_retired: bool,
     ) -> Result<(Vec<View>, Option<String>)> {
-        let call =
-            |node: Arc<Self>| async move { Ok(node.store.list_tags(&after, limit + 1).await?) };
-        let mut rows = self.administer(call).await?;
-        let more = rows.len() > limit as usize;
-        rows.truncate(limit as usize);
-        let views = rows.iter().filter_map(View::of);
-        let views = views.filter(|view| with_retired || !view.retired).collect();
-        Ok((views, rows.pop().filter(|_| more).map(|row| row.name)))
+        let call = move |node: Arc<Self>| async move {
+            let mut rows = node.store.list_tags(&after, limit + 1).await?;
+            let more = rows.len() > limit as usize;
+            rows.truncate(limit as usize);
+            let mut views = node.views(&rows).await?;
+            views.retain(|view| with_retired || !view.retired);
+            Ok((views, rows.pop().filter(|_| more).map(|row| row.name)))
+        };
+        self.administer(call).await
     }
 
     pub async fn all_tags(self: &Arc<Self>, with_retired: bool) -> Result<Vec<View>> {
@@ -70,11 +77,12 @@ impl Node {
         Ok(tags)
     }
 
-    /// Raises every counter by `gap`, as far as its limit allows. Returns each before and after, by
-    /// lane.
+    /// Raises the counters of these tags, or with none of all, by `gap`, as far as their limits
+    /// allow. Returns each before and after, by lane.
     pub async fn skip_all(
         self: &Arc<Self>,
         gap: u64,
+        only: Vec<String>,
         dry_run: bool,
     ) -> Result<Vec<Vec<(String, i64, i64)>>> {
         let skip = move |node: Arc<Self>| async move {
@@ -83,9 +91,12 @@ impl Node {
                     .await
                     .map_err(|error| cannot_use(lane, error))?;
             }
-            let mut skipped = Vec::new();
+            for name in &only {
+                node.registry().read(name).await?;
+            }
+            let (skip, mut skipped) = (Skip::by_hand(gap), Vec::new());
             for lane in &node.lanes {
-                skipped.push(node.skip(lane, gap, 1, dry_run).await?);
+                skipped.push(node.skip(lane, skip, &only, dry_run).await?);
             }
             Ok(skipped)
         };

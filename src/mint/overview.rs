@@ -48,6 +48,8 @@ struct TagOverview {
     error: Option<String>,
     counter: Option<String>,
     limit: Option<String>,
+    /// Set if the counter starts again in each such period.
+    reset: Option<&'static str>,
     /// The share of `start`..`limit` that is reserved or, for a snowflake tag, of its layout's time.
     used: Option<f64>,
     /// When a snowflake tag's layout runs out.
@@ -105,8 +107,7 @@ impl Node {
             if names.is_empty() {
                 return Ok(Vec::new());
             }
-            let rows = node.store.find_tags(&names).await?;
-            Ok(rows.iter().filter_map(View::of).collect())
+            Ok(node.views(&node.store.find_tags(&names).await?).await?)
         });
         let views = self.within(PATIENCE, &self.health, "the page", read).await;
         let views: Option<Vec<View>> = views.flatten().ok();
@@ -115,7 +116,12 @@ impl Node {
                 .iter()
                 .flatten()
                 .find(|view| *view.name == *entry.name);
-            self.show(entry, stored.cloned().unwrap_or_else(|| remembered(entry)))
+            self.show(
+                entry,
+                stored
+                    .cloned()
+                    .unwrap_or_else(|| remembered(entry, self.wall_ms())),
+            )
         };
         Overview {
             total,
@@ -125,7 +131,7 @@ impl Node {
     }
 
     fn show(&self, entry: &Entry, view: View) -> TagOverview {
-        let layout = entry.layout();
+        let layout = entry.generator().map(|generator| &generator.setup.layout);
         let counter = view
             .counter
             .as_ref()
@@ -141,7 +147,7 @@ impl Node {
             },
             ends: layout.and_then(|layout| text::rfc3339(layout.end_ms())),
             issued: entry.issued.load(Relaxed),
-            buffer: entry.level().map(|level| BufferOverview {
+            buffer: entry.level(self.wall_ms()).map(|level| BufferOverview {
                 current: level.current.count,
                 current_size: level.current_size,
                 next: level.next,
@@ -154,11 +160,12 @@ impl Node {
             retired: view.retired,
             counter: view.counter,
             limit: view.limit,
+            reset: view.reset,
         }
     }
 }
 
-fn remembered(entry: &Entry) -> View {
+fn remembered(entry: &Entry, now_ms: i64) -> View {
     let row = TagRow {
         companion: entry.companion.clone(),
         ..TagRow::empty(entry.name.to_string())
@@ -170,7 +177,7 @@ fn remembered(entry: &Entry) -> View {
     let is_known = row.companion.is_some() || entry.mark().highest > 0;
     let counts = definition.mode != Mode::Snowflake && is_known;
     View {
-        counter: counts.then(|| entry.known_counter().to_string()),
+        counter: counts.then(|| entry.known_counter(now_ms).to_string()),
         ..View::defined(&row, &definition)
     }
 }

@@ -22,6 +22,7 @@ impl Node {
         let mut copying = None;
         loop {
             tokio::time::sleep(pause).await;
+            self.reserving.look_ahead(self.wall_ms());
             let began = Instant::now();
             let mut beat = self.beat(&lane).await;
             // A connection that a proxy has closed is no outage.

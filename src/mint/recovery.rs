@@ -6,6 +6,7 @@
 //! so any of them may be repeated, or taken over from a node that has died.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::task::{JoinHandle, JoinSet};
@@ -13,8 +14,9 @@ use tokio::time::Instant;
 
 use super::Node;
 use super::entry::Entry;
-use super::sync::{PAGE, turn_page};
-use crate::store::{Companion, Contest, History, Lane, Leaf, Step, Store, StoreResult, TagRow};
+use super::skip::{Skip, beyond};
+use crate::segment::Mark;
+use crate::store::{Companion, History, Lane, Leaf, Step, StoreResult, TagRow};
 use crate::tag::{self, Definition, Mode};
 
 const MIN_LEASE: Duration = Duration::from_secs(5);
@@ -121,13 +123,14 @@ impl Node {
     ) -> StoreResult<()> {
         let (store, name, mark) = (&*lane.store, &*entry.name, entry.mark());
         let (was_missing, stored) = (row.companion.is_none(), row.companion.as_ref());
+        let known = TagRow {
+            companion: entry.companion.clone(),
+            ..TagRow::empty(name.into())
+        };
+        self.repair_periods(store, &known, &entry.period_marks())
+            .await?;
         // Another lane copies its tags from the first again, in their order, and with its counters.
-        let is_lost = |ours: &&Companion| stored.is_none_or(|c| c.revision < ours.revision);
-        let lost_change = entry
-            .companion
-            .as_ref()
-            .filter(is_lost)
-            .filter(|_| lane.index == 0);
+        let lost_change = lost_definition(&entry, stored).filter(|_| lane.index == 0);
         // A section's ceiling can be lost although another keeps the tag's counter above the mark.
         let has_sections = stored.is_some_and(|c| c.mode == Mode::Sequence.name());
         let lost_range = mark.highest >= row.counter() || (has_sections && mark.highest > 0);
@@ -140,26 +143,30 @@ impl Node {
             stored = row.counter(),
             "writing back what the store has lost"
         );
-        if was_missing {
-            tag::adopt(store, name).await?;
-        }
         let definition = Definition::of(name, entry.companion.as_ref()).ok();
-        let leaf = definition
-            .filter(|tag| tag.mode == Mode::Segment)
-            .map(|tag| Leaf {
-                max_id: mark.highest + 1,
-                step: tag
-                    .options
-                    .step
-                    .or(mark.step.map(|step| step as i64))
-                    .unwrap_or(Mode::Segment.default_step()),
-                description: entry
-                    .companion
-                    .as_ref()
-                    .map(|c| c.description.clone())
-                    .unwrap_or_default(),
-            });
-        if let Some(companion) = lost_change {
+        let is_numbered = definition
+            .as_ref()
+            .is_some_and(|tag| tag.numbering.is_some());
+        match entry.companion.as_ref().filter(|_| is_numbered) {
+            _ if !was_missing => {}
+            // With its limit, so that a skip leaves most of its numbers.
+            Some(ours) => tag::insert_copy(store, name, ours).await?,
+            None => tag::adopt(store, name).await?,
+        }
+        let leaf = definition.filter(Definition::has_leaf).map(|tag| Leaf {
+            max_id: mark.highest + 1,
+            step: tag
+                .options
+                .step
+                .or(mark.step.map(|step| step as i64))
+                .unwrap_or(Mode::Segment.default_step()),
+            description: entry
+                .companion
+                .as_ref()
+                .map(|c| c.description.clone())
+                .unwrap_or_default(),
+        });
+        if let Some(companion) = &lost_change {
             let stored_leaf = leaf
                 .as_ref()
                 .filter(|_| row.leaf.is_some() && companion.revision > 0);
@@ -169,19 +176,24 @@ impl Node {
             store.insert_leaf(name, &leaf).await?;
         }
         row = store.read_tag(name).await?.row;
-        // The nodes that cannot report were probably taking as much as this one.
-        let margin = if self.config.rewind_skip == 0 {
-            0
-        } else {
-            mark.size.saturating_mul(4)
-        };
-        let to = beyond(&row, mark.highest + 1, margin, 10);
+        let to = beyond(&row, mark.highest + 1, self.margin(&mark), 10);
         store.raise_counter(&row, to.max(row.counter())).await
+    }
+
+    /// The nodes that cannot report were probably taking as much as this one.
+    pub(super) fn margin(&self, mark: &Mark) -> u64 {
+        match self.config.rewind_skip {
+            0 => 0,
+            _ => mark.size.saturating_mul(4),
+        }
     }
 
     async fn finish(self: Arc<Self>, lane: Arc<Lane>, seen: History) -> StoreResult<()> {
         let gap = self.config.rewind_skip;
-        let skipped = self.skip(&lane, gap, 10, false).await?.len();
+        let skipped = self
+            .skip(&lane, Skip::after_rewind(gap), &[], false)
+            .await?
+            .len();
         let ended_ms = self.clock.store_ms();
         if lane.store.record(&seen, Step::Finish { ended_ms }).await? {
             tracing::warn!(
@@ -194,41 +206,8 @@ impl Node {
         Ok(())
     }
 
-    /// Raises every counter by `gap`, or by what its limit leaves divided by `share` if that is
-    /// less. Returns each tag with its counter before and after.
-    pub(super) async fn skip(
-        &self,
-        lane: &Lane,
-        gap: u64,
-        share: u64,
-        dry_run: bool,
-    ) -> StoreResult<Vec<(String, i64, i64)>> {
-        let (mut skipped, mut after) = (Vec::new(), String::new());
-        loop {
-            let rows = lane.store.list_tags(&after, PAGE).await?;
-            let more = turn_page(&mut after, rows.len(), rows.last().map(|row| &row.name));
-            let counts = |row: &TagRow| {
-                row.companion
-                    .as_ref()
-                    .is_none_or(|c| c.mode != Mode::Snowflake.name())
-            };
-            let mut raises = Vec::new();
-            for row in rows.into_iter().filter(counts) {
-                let to = beyond(&row, row.counter(), gap, share);
-                skipped.push((row.name.clone(), row.counter(), to));
-                raises.extend(
-                    (!dry_run && to > row.counter()).then(|| raise(lane.store.clone(), row, to)),
-                );
-            }
-            self.each(raises).await?;
-            if !more {
-                return Ok(skipped);
-            }
-        }
-    }
-
     /// Runs the calls, as many at once as there are connections.
-    async fn each<F>(&self, calls: impl IntoIterator<Item = F>) -> StoreResult<()>
+    pub(super) async fn each<F>(&self, calls: impl IntoIterator<Item = F>) -> StoreResult<()>
     where
         F: Future<Output = StoreResult<()>> + Send + 'static,
     {
@@ -250,22 +229,22 @@ impl Node {
     }
 }
 
-async fn raise(store: Arc<dyn Store>, row: TagRow, to: i64) -> StoreResult<()> {
-    if row.companion.is_none() {
-        tag::adopt(&*store, &row.name).await?;
-    }
-    // Starting the whole skip again would add another gap to every other tag.
-    let mut contest = Contest::default();
-    while let Err(error) = store.raise_counter(&row, to).await {
-        contest.lost().await.map_err(|_| error)?;
-    }
-    Ok(())
-}
-
-/// `counter` plus a gap, which takes at most one `share`th of what is left under the tag's limit.
-pub(super) fn beyond(row: &TagRow, counter: i64, gap: u64, share: u64) -> i64 {
-    let definition = Definition::of(&row.name, row.companion.as_ref());
-    let limit = definition.unwrap_or_default().options.limit();
-    let left = u64::try_from(limit - counter + 1).unwrap_or(0);
-    counter + gap.min(left / share) as i64
+/// The companion to write back, if the store has lost a change, or the tag as this node has issued it.
+fn lost_definition(entry: &Entry, stored: Option<&Companion>) -> Option<Companion> {
+    let (ours, Some(stored)) = (entry.companion.clone()?, stored) else {
+        return entry.companion.clone();
+    };
+    let numbering = |companion| {
+        Definition::of(&entry.name, Some(companion))
+            .ok()
+            .map(|tag| tag.numbering)
+    };
+    // Registered anew, it may have another key, whose numbers could equal those that have left.
+    let is_other = stored.options != ours.options
+        && entry.issued.load(Relaxed) > 0
+        && numbering(stored)
+            .zip(numbering(&ours))
+            .is_some_and(|(theirs, ours)| theirs != ours);
+    let revision = ours.revision.max(stored.revision + 1);
+    (is_other || stored.revision < ours.revision).then_some(Companion { revision, ..ours })
 }

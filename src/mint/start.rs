@@ -170,7 +170,7 @@ impl Node {
             if let Some(generator) = entry.lease_ahead(serves) {
                 generator.settle().await;
             }
-            let Some(buffer) = entry.live_buffer().filter(|_| entry.warm).cloned() else {
+            let Some(buffer) = entry.buffer_to_warm(self.wall_ms()) else {
                 continue;
             };
             if warming.len() >= self.config.store_connections {

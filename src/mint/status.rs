@@ -107,7 +107,12 @@ struct TagStatus {
 
 impl Node {
     pub fn status(&self, max_tags: usize) -> Status {
-        let mut tags: Vec<_> = self.catalog.entries().filter_map(|e| tag(&e)).collect();
+        let wall_ms = self.wall_ms();
+        let mut tags: Vec<_> = self
+            .catalog
+            .entries()
+            .filter_map(|e| tag(&e, wall_ms))
+            .collect();
         let time_left = |tag: &TagStatus| tag.seconds_left.unwrap_or(f64::INFINITY);
         tags.sort_by(|a, b| {
             time_left(a)
@@ -199,11 +204,11 @@ pub(super) fn rounded(number: f64) -> f64 {
     (number * 1e3).round() / 1e3
 }
 
-fn tag(entry: &Entry) -> Option<TagStatus> {
+fn tag(entry: &Entry, now_ms: i64) -> Option<TagStatus> {
     if entry.mode() != Some(Mode::Segment) {
         return None;
     }
-    let level = entry.level();
+    let level = entry.level(now_ms);
     let current = level.map_or(Run::EMPTY, |level| level.current);
     Some(TagStatus {
         name: entry.name.to_string(),

@@ -185,11 +185,9 @@ impl Node {
             if let Some(generator) = entry.lease_ahead(serves) {
                 generator.start();
             }
-            if let Some(buffer) = entry
-                .live_buffer()
-                .filter(|_| entry.warm && self.is_started())
+            if self.is_started()
+                && let Some(buffer) = entry.buffer_to_warm(self.wall_ms())
             {
-                let buffer = buffer.clone();
                 self.background
                     .spawn(async move { drop(buffer.warm().await) });
             }

@@ -8,6 +8,8 @@ mod demand;
 #[cfg(test)]
 mod model;
 #[cfg(feature = "embedded")]
+mod periods;
+#[cfg(feature = "embedded")]
 mod reserve;
 mod stock;
 mod taking;
@@ -15,6 +17,8 @@ mod taking;
 mod tests;
 
 pub(crate) use buffer::{Buffer, Failure, Pace, Source};
+#[cfg(feature = "embedded")]
+pub(crate) use periods::{LEAD, Periods, Terms};
 #[cfg(feature = "embedded")]
 pub(crate) use reserve::{Reserver, Reserving};
 pub(crate) use stock::{Grant, Level, Mark, Order, Want};

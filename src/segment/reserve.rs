@@ -1,8 +1,8 @@
 //! Reserving a segment from a store: a read, arithmetic, and one compare-and-set.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicUsize};
+use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter as Count;
@@ -10,10 +10,11 @@ use prometheus_client::metrics::histogram::Histogram;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
-use super::{Failure, Grant, Order, Pace, Source};
+use super::{Failure, Grant, Order, Pace, Periods, Source};
 use crate::background::backoff;
+use crate::number::{Numbering, Period};
 use crate::run::Run;
-use crate::store::{Contest, Lane, StoreError, StoreResult};
+use crate::store::{Contest, Lane, PeriodCounter, StoreError, StoreResult, TagRow};
 use crate::tag::{self, Counter};
 use crate::text::quoted;
 use crate::{Error, ErrorKind, Result};
@@ -21,7 +22,9 @@ use crate::{Error, ErrorKind, Result};
 /// What the reservations of one node share.
 pub(crate) struct Reserving {
     lanes: Vec<Arc<Lane>>,
-    pace: Pace,
+    pub(super) pace: Pace,
+    /// The tags that have periods.
+    periodic: Mutex<Vec<Weak<Periods>>>,
     /// Retries pass here, so that tags whose rows are locked cannot take every connection.
     retries: Semaphore,
     pub refills: Histogram,
@@ -40,14 +43,42 @@ impl Reserving {
             refills: Histogram::new(SECONDS),
             failed_refills: Count::default(),
             waits: Histogram::new(SECONDS),
+            periodic: Mutex::default(),
         })
+    }
+
+    pub(super) fn watch(&self, tag: &Arc<Periods>) {
+        self.periodic
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(Arc::downgrade(tag));
+    }
+
+    /// Fetches the first segments of the periods that begin soon.
+    pub fn look_ahead(&self, unix_ms: i64) {
+        let mut tags = self.periodic.lock().unwrap_or_else(PoisonError::into_inner);
+        tags.retain(|tag| {
+            tag.upgrade()
+                .inspect(|tag| tag.look_ahead(unix_ms))
+                .is_some()
+        });
     }
 }
 
 fn exhausted(name: &str, counter: &Counter, left: u64) -> Error {
     let (name, limit) = (quoted(name), counter.limit);
+    let remedy = match &counter.numbering {
+        Some(numbering) if limit >= numbering.capacity() => match numbering.style.reset {
+            Some(reset) => format!(
+                "its width has no more numbers until the next {}",
+                reset.name()
+            ),
+            None => "its width has no more numbers, so use a new tag".into(),
+        },
+        _ => "raise the limit".into(),
+    };
     ErrorKind::Exhausted.with(match left {
-        0 => format!("the tag {name} has reached its limit of {limit}; raise the limit"),
+        0 => format!("the tag {name} has reached its limit of {limit}; {remedy}"),
         _ => format!("the tag {name} has only {left} IDs left under its limit of {limit}"),
     })
 }
@@ -60,6 +91,16 @@ pub(crate) struct Reserver {
     pub revision: AtomicI64,
     /// The lane that gave the last range.
     last_lane: AtomicUsize,
+    numbers: Option<Box<Numbers>>,
+}
+
+/// What a counter of business numbers has, and a plain one spares.
+struct Numbers {
+    /// How this node prints them. No range is taken from a tag that says otherwise.
+    numbering: Arc<Numbering>,
+    period: Option<Period>,
+    /// How large the first range should be, before there is any demand to go by.
+    expected: AtomicU64,
 }
 
 impl Reserver {
@@ -69,6 +110,57 @@ impl Reserver {
             shared,
             revision: AtomicI64::new(0),
             last_lane: AtomicUsize::new(0),
+            numbers: None,
+        }
+    }
+
+    /// The same, for the counter of these business numbers in this period.
+    pub fn numbered(self, numbering: Option<Arc<Numbering>>, period: Option<Period>) -> Self {
+        let expected = AtomicU64::new(0);
+        let numbers = numbering.map(|numbering| {
+            Box::new(Numbers {
+                numbering,
+                period,
+                expected,
+            })
+        });
+        Self { numbers, ..self }
+    }
+
+    pub fn numbering(&self) -> Option<&Arc<Numbering>> {
+        self.numbers.as_ref().map(|numbers| &numbers.numbering)
+    }
+
+    #[inline]
+    pub fn period(&self) -> Option<Period> {
+        self.numbers.as_ref()?.period
+    }
+
+    pub(super) fn expect(&self, count: u64) {
+        self.numbers
+            .iter()
+            .for_each(|numbers| numbers.expected.store(count, Relaxed));
+    }
+
+    /// The tag's rules, if it is still the tag that this node knows.
+    fn rules(&self, row: &TagRow) -> Result<Counter> {
+        let counter = Counter::of(row)?;
+        if counter.numbering.as_ref() == self.numbering() {
+            return Ok(counter);
+        }
+        let fault = "the store has lost it, and it has been registered again with other numbers";
+        Err(tag::invalid(&self.name, fault.into()))
+    }
+
+    /// Whether a lane's copy of the tag is whole, and as new as this node's.
+    fn is_copied(&self, row: &TagRow) -> bool {
+        let (copied, ours) = (
+            row.companion.as_ref().map(|c| c.revision),
+            self.revision.load(Relaxed),
+        );
+        match self.numbers {
+            None => row.leaf.is_some() && copied >= Some(ours),
+            Some(_) => copied >= Some(ours.max(1)),
         }
     }
 
@@ -97,24 +189,27 @@ impl Reserver {
         let (name, began, mut contest) = (&*self.name, Instant::now(), Contest::default());
         loop {
             let row = lane.store.read_tag(name).await?.row;
-            let copied = row
-                .leaf
-                .as_ref()
-                .and(row.companion.as_ref())
-                .map(|c| c.revision);
-            if lane.index > 0 && copied < Some(self.revision.load(Relaxed)) {
+            if lane.index > 0 && !self.is_copied(&row) {
                 return Err(StoreError::Unavailable(
                     "this lane has not copied the tag yet".into(),
                 ));
             }
-            if row.counter() <= above && self.last_lane.load(Relaxed) == lane.index {
+            let (rules, mut period) = (self.rules(&row), None);
+            let mut stored = row.counter();
+            if let Some(at) = self.period() {
+                let counter =
+                    PeriodCounter::among(&lane.store.periods(&[name], at).await?, name, at);
+                stored = counter.counter(rules.as_ref().map_or(1, |rules| rules.floors.of(at)));
+                period = Some(counter);
+            }
+            if stored <= above && self.last_lane.load(Relaxed) == lane.index {
                 const CAUSE: &str = "a counter is below an ID that it had given out";
                 lane.witness.suspect(CAUSE);
                 return Err(StoreError::Unavailable(CAUSE.into()));
             }
-            let planned = Counter::of(&row).map_err(refused).and_then(|counter| {
+            let planned = rules.map_err(refused).and_then(|counter| {
                 // Above this node's last ID too, so that its IDs rise from one lane to another.
-                let (start, left) = lane.share.from(row.counter().max(above + 1), counter.limit);
+                let (start, left) = lane.share.from(stored.max(above + 1), counter.limit);
                 let run = Run {
                     start,
                     count: size(&counter, left)?,
@@ -134,7 +229,15 @@ impl Reserver {
                 continue;
             }
             let (start, end) = (grant.run.start, grant.run.at(grant.run.count - 1) + 1);
-            if lane.store.reserve(&row, end).await? {
+            let won = match self.numbers {
+                None => lane.store.reserve(&row, end).await?,
+                Some(_) => {
+                    lane.store
+                        .reserve_numbers(&row, period.as_ref(), end)
+                        .await?
+                }
+            };
+            if won {
                 let took_ms = began.elapsed().as_millis() as u64;
                 let offset = (lane.share.stride > 1).then_some(lane.share.offset);
                 tracing::info!(
@@ -143,6 +246,7 @@ impl Reserver {
                     end,
                     took_ms,
                     lane = offset,
+                    period = self.period(),
                     "reserved a segment"
                 );
                 return Ok(Ok(grant));
@@ -166,12 +270,17 @@ impl Source for Reserver {
 
     async fn fetch(&self, order: &Order, failures: u32) -> Result<Grant, Failure> {
         let (name, shared) = (&*self.name, &*self.shared);
+        let first = self.numbers.as_ref().filter(|_| order.above == 0);
+        let expected = first.map_or(0, |numbers| numbers.expected.load(Relaxed));
         let size = |counter: &Counter, left: u64| match left {
             0 => Err(Failure::Refused(exhausted(name, counter, 0))),
             _ if !order.is_within(left) => {
                 Err(Failure::TooFew(left, exhausted(name, counter, left)))
             }
-            _ => Ok(order.size(counter.step, counter.max_step).min(left)),
+            _ => Ok(order
+                .size(counter.step, counter.max_step)
+                .max(expected.min(counter.max_step))
+                .min(left)),
         };
         // The first lane that is up, and after each failure the next.
         let turn = failures as usize % self.lanes_up().count().max(1);

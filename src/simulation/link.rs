@@ -13,7 +13,8 @@ use super::tables::Tables;
 use crate::machine::Machine;
 use crate::store::*;
 
-const START_MS: i64 = 1_800_000_000_000;
+/// Eight seconds before midnight in Los Angeles.
+const START_MS: i64 = 1_799_999_992_000;
 
 pub struct Database {
     pub tables: Mutex<Tables>,
@@ -347,4 +348,5 @@ impl Store for Link {
     }
 }
 
+mod periods;
 mod sequences_and_history;

@@ -14,7 +14,7 @@ use crate::background::Background;
 use crate::mint::{Node, Role, Target};
 use crate::sequence::Outcome;
 use crate::tag::Intent;
-use crate::{Config, TagSpec};
+use crate::{Config, Reset, TagSpec};
 
 /// Small steps, pools and leases, so that everything changes hands often. Each tick of the layout
 /// holds four IDs, so two nodes on one worker soon meet.
@@ -25,6 +25,8 @@ max_keys = 3
 tags = [
     { name = "order", step = 5, max_step = 40 },
     { name = "inbox", mode = "sequence", sections = 2, step = 4, max_step = 8 },
+    { name = "daily", step = 5, max_step = 40, reset = "day", format = "{date}{id:09}", timezone = "America/Los_Angeles" },
+    { name = "coded", step = 5, max_step = 40, format = "7{id:09}" },
     { name = "event", mode = "snowflake", layout = "dense" },
 ]
 [layouts.dense]
@@ -174,8 +176,11 @@ impl World {
         let adds_tag = fastrand::bool();
         if adds_tag {
             // A tag that the store will not even have heard of.
-            let late = TagSpec::segment("late").step(5).max_step(5);
-            let _ = witness.node.register(late, Intent::Ensure).await;
+            let late = |name| TagSpec::segment(name).step(5).max_step(5);
+            let daily = late("late-daily").reset(Reset::Day).format("{date}{id:09}");
+            for tag in [late("late"), daily.timezone("America/Los_Angeles")] {
+                let _ = witness.node.register(tag, Intent::Ensure).await;
+            }
         }
         sleep(if is_restore {
             SECOND + millis(5_000)
@@ -275,8 +280,16 @@ impl Process {
     /// One request. Returns whether it got IDs, or the name of the node that has them.
     async fn call(self, mode: usize, audit: Arc<Mutex<Audit>>) -> bool {
         let name = match mode {
-            0 if fastrand::u8(..4) == 0 => "late",
-            0 => "order",
+            0 => fastrand::choice([
+                "order",
+                "order",
+                "late",
+                "daily",
+                "daily",
+                "late-daily",
+                "coded",
+            ])
+            .unwrap(),
             1 => "event",
             _ => fastrand::choice(["a", "b", "d", "e"]).unwrap(),
         };
@@ -284,12 +297,17 @@ impl Process {
             ((mode, name), (mode < 2).then_some(self.number)),
             fastrand::u64(1..4),
         );
-        let floor = audit.lock().unwrap().floor(order);
+        // A clock that steps back over midnight brings the day before back.
+        let floor = if name.ends_with("daily") {
+            0
+        } else {
+            audit.lock().unwrap().floor(order)
+        };
         let ids: Vec<i64> = if mode < 2 {
-            let Ok(issued) = self.node.issue(Target::Tag(name), count).await else {
+            let Ok(issued) = self.node.issue(Target::AnyTag(name), count).await else {
                 return false;
             };
-            issued.ids().collect()
+            issued.texts().map(|text| text.parse().unwrap()).collect()
         } else {
             let Ok(inbox) = self.node.sequence("inbox").await else {
                 return false;

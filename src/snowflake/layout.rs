@@ -137,6 +137,12 @@ impl Layout {
         self.start_of(self.end_tick)
     }
 
+    /// The time in an ID of this layout.
+    #[inline]
+    pub fn time_of(&self, id: i64) -> i64 {
+        self.start_of(id.unsigned_abs() >> self.time.shift & ((1 << self.time.bits) - 1))
+    }
+
     /// The share of the layout's time that has passed at `unix_ms`.
     pub fn used(&self, unix_ms: i64) -> f64 {
         ((unix_ms - self.epoch_ms) as f64 / (self.end_ms() - self.epoch_ms) as f64).clamp(0.0, 1.0)

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub(crate) use clock::{Clock, Reading};
 pub(crate) use generator::{Generator, Leasing};
-pub(crate) use layout::{Decoded, Layout};
+pub(crate) use layout::Decoded;
 pub(crate) use spec::{DEFAULT_LAYOUT, LayoutSpec, Setup, Setups, workers};
 
 use crate::{Result, text};

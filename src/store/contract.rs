@@ -331,6 +331,29 @@ contract! {
         assert_eq!(second().await.ceiling, 200);
     }
 
+    async fn a_period_is_reserved_only_as_it_was_read(fixture) {
+        let store = fixture.with_tag().await;
+        let read = async || PeriodCounter::among(&store.periods(&["order"], 5).await.unwrap(), "order", 5);
+        let (tag, unused) = (order(&*store).await, read().await);
+        assert!(store.reserve_numbers(&tag.row, Some(&unused), 11).await.unwrap());
+        assert!(!store.reserve_numbers(&tag.row, Some(&unused), 21).await.unwrap());
+        for (period, ceiling) in [(-4, 1_000), (-5, 100), (-6, 30), (-6, 3), (4, 900), (5, 2)] {
+            store.raise_period("order", period, ceiling).await.unwrap();
+        }
+        let skipped = read().await;
+        assert_eq!(skipped.counter(1), 141);
+        assert!(store.reserve_numbers(&tag.row, Some(&skipped), 150).await.unwrap());
+        assert_eq!(read().await.counter(1), 150);
+
+        assert!(store.reserve_numbers(&tag.row, None, 40).await.unwrap());
+        assert!(!store.reserve_numbers(&tag.row, None, 50).await.unwrap());
+        let tag = order(&*store).await;
+        assert!(store.change_tag(&tag, &change()).await.unwrap());
+        assert!(!store.reserve_numbers(&tag.row, Some(&read().await), 200).await.unwrap());
+        fixture.sql("UPDATE idmint_store SET min_format = 9").await;
+        assert!(store.raise_period("order", 5, 999).await.is_err());
+    }
+
     async fn a_layout_is_recorded_once(fixture) {
         let store = fixture.open().await;
         assert_eq!(store.layout("mine").await.unwrap(), None);

@@ -12,7 +12,7 @@ pub(super) struct Migration {
     pub sqlite: &'static str,
 }
 
-const ALL: [Migration; 4] = [
+const ALL: [Migration; 5] = [
     Migration {
         version: 1,
         mysql: include_str!("../../migrations/mysql/0001_first.sql"),
@@ -33,6 +33,11 @@ const ALL: [Migration; 4] = [
         mysql: include_str!("../../migrations/mysql/0004_lanes.sql"),
         sqlite: include_str!("../../migrations/sqlite/0004_lanes.sql"),
     },
+    Migration {
+        version: 5,
+        mysql: include_str!("../../migrations/mysql/0005_secret.sql"),
+        sqlite: include_str!("../../migrations/sqlite/0005_secret.sql"),
+    },
 ];
 
 pub(super) const HISTORY: &str = "SELECT version FROM idmint_migration";
@@ -47,7 +52,9 @@ pub(super) fn missing(history: &[Row]) -> impl Iterator<Item = &'static Migratio
 impl Migration {
     /// One of this migration's two texts, followed by its entry in the history.
     pub fn script(&self, text: &str) -> String {
-        let text = text.replace("{store_id}", &random_token());
+        let text = text
+            .replace("{store_id}", &random_token())
+            .replace("{secret}", &random_token());
         let version = self.version;
         format!("{text}\nINSERT INTO idmint_migration (version) VALUES ({version});")
     }

@@ -16,6 +16,7 @@ mod lane;
 mod location;
 mod migrations;
 mod mysql;
+mod periods;
 mod pool;
 mod rows;
 mod sections;
@@ -33,6 +34,7 @@ pub(crate) use examine::Examination;
 pub(crate) use health::Health;
 pub(crate) use lane::{Lane, Share};
 pub(crate) use location::Location;
+pub(crate) use periods::{PeriodCounter, PeriodRow};
 pub(crate) use rows::{
     Companion, History, LaneRow, Leaf, Member, NodeRow, SectionRow, Slot, Step, StoreInfo,
     TagChange, TagRead, TagRow,
@@ -76,7 +78,7 @@ pub(crate) struct Opening<'a> {
 
 /// Writes return whether they happened; `false` means that what the caller had read is stale.
 #[async_trait]
-pub(crate) trait Store: SectionStore + HistoryStore {
+pub(crate) trait Store: SectionStore + PeriodStore + HistoryStore {
     /// Migrates if needed and returns how many migrations were missing. From then on, every write
     /// is fenced by this store's id and by its oldest allowed format.
     async fn open(&self, opening: Opening<'_>) -> StoreResult<usize>;
@@ -171,6 +173,23 @@ pub(crate) trait SectionStore: Send + Sync {
         term: i64,
         ceiling: i64,
     ) -> StoreResult<bool>;
+}
+
+/// The part of a store that business numbers use.
+#[async_trait]
+pub(crate) trait PeriodStore: Send + Sync {
+    /// The rows of these tags that bear on the periods from `from` on.
+    async fn periods(&self, tags: &[&str], from: i64) -> StoreResult<Vec<PeriodRow>>;
+    /// Moves the counter of a period, or with none the tag's own, to `end`, if it and the tag are
+    /// still as seen.
+    async fn reserve_numbers(
+        &self,
+        seen: &TagRow,
+        period: Option<&PeriodCounter>,
+        end: i64,
+    ) -> StoreResult<bool>;
+    /// Raises a row's ceiling, and makes the row if it is missing.
+    async fn raise_period(&self, tag: &str, period: i64, ceiling: i64) -> StoreResult<()>;
 }
 
 /// The part of a store that notices lost writes, repairs them, and is copied between lanes.

@@ -494,7 +494,7 @@ impl<D: Driver> Store for SqlStore<D> {
     }
 }
 
-fn marks(count: usize) -> String {
+pub(super) fn marks(count: usize) -> String {
     vec!["?"; count].join(", ")
 }
 

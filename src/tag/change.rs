@@ -3,10 +3,15 @@
 use super::spec::TagSpec;
 use super::stored::{
     DEFAULT_LAYOUT, DEFAULT_SECTIONS, Definition, Fence, MAX_LIMIT, MAX_SECTIONS, Mode, Options,
+    check_style,
 };
+use crate::number::{Key, Numbering, Style};
 use crate::store::{TagChange, TagRow};
 use crate::text::quoted;
 use crate::{Error, ErrorKind, Result};
+
+/// The periods whose advance a tag remembers.
+const MAX_ADVANCED: usize = 8;
 
 /// What a change needs to know from the node that makes it.
 pub(crate) trait Knowledge: Send + Sync {
@@ -16,6 +21,7 @@ pub(crate) trait Knowledge: Send + Sync {
     fn fallback_bound(&self, layout: &str) -> Result<i64>;
     /// A name that differs only by case, also among the rows that came by SQL.
     fn near(&self, name: &str) -> Option<String>;
+    fn now_ms(&self) -> i64;
 }
 
 fn bad(detail: String) -> Error {
@@ -54,10 +60,15 @@ impl TagSpec {
                 ));
             }
         }
-        let (start, step) = (self.start.unwrap_or(1), self.step_or_default());
+        check_style(&self.style, self.mode, self.fallback.is_some())?;
+        let (start, step, most) = (
+            self.start.unwrap_or(1),
+            self.step_or_default(),
+            self.capacity()?,
+        );
         for (field, value, allowed) in [
-            ("start", self.start, 1..=MAX_LIMIT),
-            ("limit", self.limit, start..=MAX_LIMIT),
+            ("start", self.start, 1..=most),
+            ("limit", self.limit, start..=most),
             // Leaf's column is a 32-bit one.
             ("step", self.step, 1..=i32::MAX.into()),
             ("max_step", self.max_step, step..=MAX_LIMIT),
@@ -76,8 +87,49 @@ impl TagSpec {
         Ok(())
     }
 
+    fn numbering(&self) -> Result<Option<Numbering>, String> {
+        let compile = || Numbering::new(&self.style, Key::default());
+        (!self.style.is_plain()).then(compile).transpose()
+    }
+
+    /// The style as it is stored. One that is not valid stays as it is.
+    fn stored_style(&self) -> Style {
+        let numbering = self.numbering().ok().flatten();
+        numbering.map_or_else(|| self.style.clone(), |numbering| numbering.style)
+    }
+
+    fn capacity(&self) -> Result<i64, String> {
+        Ok(self
+            .numbering()?
+            .map_or(MAX_LIMIT, |numbering| numbering.capacity().min(MAX_LIMIT)))
+    }
+
+    pub(crate) fn limit_or_default(&self) -> i64 {
+        self.limit.or(self.capacity().ok()).unwrap_or(MAX_LIMIT)
+    }
+
+    /// Fails if the format has no room for this snowflake.
+    pub(crate) fn check_fits(&self, id: i64) -> Result<(), String> {
+        match id <= self.capacity()? {
+            true => Ok(()),
+            false => Err(format!(
+                "format's {{id}} is too narrow for this layout, whose IDs are about {id}"
+            )),
+        }
+    }
+
+    /// Among few business numbers, the first node to ask must not take them all.
     fn step_or_default(&self) -> i64 {
-        self.step.unwrap_or(self.mode.default_step())
+        let usual = self.mode.default_step();
+        self.step.unwrap_or_else(|| match self.style.is_plain() {
+            true => usual,
+            false => (self
+                .limit_or_default()
+                .saturating_sub(self.start.unwrap_or(1))
+                .saturating_add(2)
+                / 1_000)
+                .clamp(1, usual),
+        })
     }
 
     /// Checks a spec that may create its tag.
@@ -96,7 +148,7 @@ pub(super) fn fixed_difference(spec: &TagSpec, old: &Definition) -> Option<Strin
         Mode::Sequence if options.sections() != sections => {
             ("sections", options.sections().to_string())
         }
-        _ => return None,
+        _ => style_difference(&spec.stored_style(), &options.style())?,
     };
     let name = quoted(&spec.name);
     Some(format!(
@@ -104,7 +156,26 @@ pub(super) fn fixed_difference(spec: &TagSpec, old: &Definition) -> Option<Strin
     ))
 }
 
-/// The change that brings the tag in `row`, which was `old`, to `spec`.
+fn style_difference(new: &Style, old: &Style) -> Option<(&'static str, String)> {
+    let fields = |style: &Style| {
+        [
+            ("format", style.format.as_deref().map(quoted)),
+            ("reset", style.reset.map(|reset| reset.name().into())),
+            ("timezone", style.timezone.clone()),
+            (
+                "scramble",
+                style.digits.map(|digits| format!("{digits} digits")),
+            ),
+        ]
+    };
+
+    let mut pairs = fields(old).into_iter().zip(fields(new));
+    let ((field, value), _) = pairs.find(|(old, new)| old != new)?;
+    Some((field, value.unwrap_or("not set".into())))
+}
+
+/// The change that brings the tag in `row`, which was `old`, to `spec`. A scrambled tag's key must
+/// be in `old`, even if the tag is new.
 pub(super) fn to_spec(
     spec: &TagSpec,
     row: &TagRow,
@@ -113,6 +184,8 @@ pub(super) fn to_spec(
 ) -> Result<TagChange> {
     spec.check().map_err(bad)?;
     let (is_snowflake, is_sequence) = (spec.mode == Mode::Snowflake, spec.mode == Mode::Sequence);
+    let style = spec.stored_style();
+    let has_leaf = spec.mode == Mode::Segment && style.is_plain();
     let options = Options {
         start: spec.start,
         limit: spec.limit,
@@ -123,9 +196,17 @@ pub(super) fn to_spec(
         fence: fence(spec, old, node)?,
         step: (!is_snowflake).then(|| spec.step_or_default()),
         sections: is_sequence.then(|| spec.sections.unwrap_or(DEFAULT_SECTIONS)),
+        format: style.format,
+        reset: style.reset,
+        timezone: style.timezone,
+        scramble: old.scramble,
+        advanced: old.advanced.clone(),
+        capacity: None,
     };
     if is_snowflake && options.layout != old.layout {
         node.check_layout(options.layout())?;
+        spec.check_fits(node.fallback_bound(options.layout()).unwrap_or(0))
+            .map_err(bad)?;
     }
     let mut counter_at_most = i64::MAX;
     if let Some(Fence { layout, bound }) = &options.fence {
@@ -154,7 +235,7 @@ pub(super) fn to_spec(
         options: serde_json::to_string(&options).expect("options are plain data"),
         description: spec.description.clone(),
         floor: options.start(),
-        step: (spec.mode == Mode::Segment).then(|| spec.step_or_default()),
+        step: has_leaf.then(|| spec.step_or_default()),
         counter_at_most,
     })
 }
@@ -187,9 +268,19 @@ pub(super) fn keeping(row: &TagRow) -> TagChange {
     }
 }
 
-/// The change that raises the counter, so that no node issues less than `to`.
-pub(super) fn advance(row: &TagRow, to: i64) -> Result<TagChange> {
-    let Definition { mode, options, .. } = Definition::live(row)?;
+/// The change that raises the counter, so that no node issues less than `to`. Of a tag with
+/// periods, it raises that of the present one.
+pub(super) fn advance(row: &TagRow, to: i64, now_ms: i64) -> Result<TagChange> {
+    let tag = Definition::live(row)?;
+    let (
+        has_leaf,
+        Definition {
+            mode,
+            mut options,
+            numbering,
+            ..
+        },
+    ) = (tag.has_leaf(), tag);
     if mode == Mode::Snowflake {
         let detail = format!(
             "{} is a {} tag and has no counter",
@@ -204,12 +295,25 @@ pub(super) fn advance(row: &TagRow, to: i64) -> Result<TagChange> {
             "to must be from 1 to the tag's limit, {limit}"
         )));
     }
+    if let Some(numbering) = numbering.filter(|_| options.reset.is_some()) {
+        let period = numbering.period_at(now_ms);
+        let floor = options.advanced.remove(&period).unwrap_or(to).max(to);
+        if options.advanced.len() >= MAX_ADVANCED {
+            options.advanced.pop_first();
+        }
+        options.advanced.insert(period, floor);
+        let options = serde_json::to_string(&options).expect("options are plain data");
+        return Ok(TagChange {
+            options,
+            ..keeping(row)
+        });
+    }
     let mut change = TagChange {
         floor: to,
         ..keeping(row)
     };
     // Writing the `leaf_alloc` row too moves the Leaf nodes that share it.
-    if let Some(leaf) = row.leaf.as_ref().filter(|_| mode == Mode::Segment) {
+    if let Some(leaf) = row.leaf.as_ref().filter(|_| has_leaf) {
         (change.step, change.description) = (Some(leaf.step), leaf.description.clone());
     }
     Ok(change)

@@ -11,10 +11,10 @@ mod view;
 pub(crate) use catalog::Catalog;
 pub(crate) use change::Knowledge;
 pub(crate) use name::{could_exist, fold, unknown};
-pub(crate) use registry::{Intent, Registry, adopt};
+pub(crate) use registry::{Intent, Registry, adopt, insert_copy};
 pub(crate) use spec::Edit;
 pub use spec::TagSpec;
 #[cfg(test)]
 pub(crate) use spec::{FIELDS, READ_ONLY};
-pub(crate) use stored::{Counter, Definition, Mode, retired, share_used};
+pub(crate) use stored::{Counter, Definition, Floors, Mode, invalid, retired, share_used};
 pub(crate) use view::{Revised, View};

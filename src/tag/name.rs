@@ -1,6 +1,6 @@
 //! The rules for a tag's name.
 
-use crate::text::quoted;
+use crate::text::{is_invisible, quoted};
 use crate::{Error, ErrorKind};
 
 const MAX_CHARS: usize = 128;
@@ -26,11 +26,6 @@ pub(super) fn check(name: &str) -> Result<(), String> {
         return Ok(());
     };
     Err(format!("the name {} {fault}", quoted(name)))
-}
-
-fn is_invisible(c: char) -> bool {
-    // Byte order mark, zero-width space, line separators, and overrides of the text's direction.
-    c.is_control() || matches!(c, '\u{feff}' | '\u{200b}' | '\u{2028}'..='\u{202e}')
 }
 
 /// The name without case or surrounding spaces. This is stored, so it may not change.

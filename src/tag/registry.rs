@@ -6,8 +6,10 @@
 use super::change::{self, Knowledge};
 use super::name::{could_exist, fold, unknown};
 use super::spec::{Edit, TagSpec};
-use super::stored::{Definition, Mode};
+use super::stored::{Definition, Mode, Scramble};
 use super::view::Revised;
+use crate::number::Key;
+use crate::secret::random_token;
 use crate::store::{Companion, Contest, Leaf, Store, StoreResult, TagChange, TagRead, TagRow};
 use crate::text::quoted;
 use crate::{ErrorKind, Result};
@@ -129,15 +131,36 @@ impl Registry<'_> {
         if is_new {
             self.check_new(spec, read).await?;
         }
-        let change = change::to_spec(spec, &read.row, &old.options, self.node)?;
+        let mut options = old.options.clone();
+        if let Some(digits) = spec.style.digits.filter(|_| options.scramble.is_none()) {
+            let key = self.new_key(&spec.name).await?;
+            options.scramble = Some(Scramble { digits, key });
+        }
+        let change = change::to_spec(spec, &read.row, &options, self.node)?;
         if change.step.is_some() {
             self.check_charset("description", &spec.description).await?;
         }
         Ok(change)
     }
 
+    /// The row with the empty name holds the store's secret, unless a dump from before there was
+    /// one has just been restored.
+    async fn new_key(&self, name: &str) -> Result<Key> {
+        let secret = self
+            .store
+            .read_tag("")
+            .await?
+            .row
+            .companion
+            .map(|row| row.description);
+        let secret = secret.filter(|secret| !secret.is_empty());
+        Ok(Key::derive(&secret.unwrap_or_else(random_token), name))
+    }
+
     pub async fn patch(&self, name: &str, edit: &Edit) -> Result<Revised> {
-        if let Some(text) = edit.0.get("description").and_then(|text| text.as_str()) {
+        if let Some(text) = edit.0.get("description").and_then(|text| text.as_str())
+            && self.read(name).await?.row.leaf.is_some()
+        {
             self.check_charset("description", text).await?;
         }
         let decide = |row: &TagRow| {
@@ -153,7 +176,8 @@ impl Registry<'_> {
     }
 
     pub async fn advance(&self, name: &str, to: i64) -> Result<Revised> {
-        self.modify(name, |row| change::advance(row, to)).await
+        self.modify(name, |row| change::advance(row, to, self.node.now_ms()))
+            .await
     }
 
     /// The `leaf_alloc` row stays, so that its counter is kept for Leaf nodes too.
@@ -228,7 +252,7 @@ impl Registry<'_> {
             )));
         }
         match spec.mode {
-            Mode::Segment => self.check_charset("biz_tag", name).await,
+            Mode::Segment if spec.style.is_plain() => self.check_charset("biz_tag", name).await,
             _ => Ok(()),
         }
     }
@@ -255,7 +279,15 @@ impl Registry<'_> {
 
 /// Gives a companion to a row that came by SQL.
 pub(crate) async fn adopt(store: &dyn Store, name: &str) -> StoreResult<()> {
-    let companion = plain_companion();
+    insert_copy(store, name, &plain_companion()).await
+}
+
+/// Gives a companion to a name that has none, at revision 0.
+pub(crate) async fn insert_copy(store: &dyn Store, name: &str, of: &Companion) -> StoreResult<()> {
+    let companion = Companion {
+        revision: 0,
+        ..of.clone()
+    };
     // Leaf may already serve two names that differ only by case. The second holds no folded name.
     if !store
         .insert_companion(name, Some(&fold(name)), &companion)

@@ -3,9 +3,10 @@
 use serde_json::{Map, Value};
 
 use super::stored::{MAX_LIMIT, Mode};
+use crate::number::{Reset, Style};
 use crate::{ErrorKind, Result, value};
 
-pub(crate) const FIELDS: [&str; 11] = [
+pub(crate) const FIELDS: [&str; 15] = [
     "name",
     "mode",
     "description",
@@ -17,9 +18,13 @@ pub(crate) const FIELDS: [&str; 11] = [
     "layout",
     "fallback",
     "sections",
+    "format",
+    "reset",
+    "timezone",
+    "scramble",
 ];
 /// Fields that a shown tag has, and that may come back with it.
-pub(crate) const READ_ONLY: [&str; 2] = ["counter", "retired"];
+pub(crate) const READ_ONLY: [&str; 3] = ["counter", "period", "retired"];
 
 /// A tag to register with [`Mint::ensure_tag`](crate::Mint::ensure_tag). What is not set has its
 /// default.
@@ -41,6 +46,7 @@ pub struct TagSpec {
     pub(crate) layout: Option<String>,
     pub(crate) fallback: Option<String>,
     pub(crate) sections: Option<i64>,
+    pub(crate) style: Style,
 }
 
 impl TagSpec {
@@ -131,6 +137,35 @@ impl TagSpec {
         self
     }
 
+    /// A template for the tag's numbers, such as `ORD-{date:%Y%m%d}-{id:06}`. Take them with
+    /// [`Mint::next_text`](crate::Mint::next_text).
+    #[must_use]
+    pub fn format(mut self, format: impl Into<String>) -> Self {
+        self.style.format = Some(format.into());
+        self
+    }
+
+    /// Starts a segment tag's counter again in each period, which its format must show.
+    #[must_use]
+    pub fn reset(mut self, reset: Reset) -> Self {
+        self.style.reset = Some(reset);
+        self
+    }
+
+    /// The IANA name of the time zone of the tag's dates and periods. The default is `UTC`.
+    #[must_use]
+    pub fn timezone(mut self, timezone: impl Into<String>) -> Self {
+        self.style.timezone = Some(timezone.into());
+        self
+    }
+
+    /// Makes a segment tag's numbers look random, with exactly this many digits, from 6 to 18.
+    #[must_use]
+    pub fn scramble(mut self, digits: u32) -> Self {
+        self.style.digits = Some(digits);
+        self
+    }
+
     /// Sets one field as written in JSON or TOML. Null gives it its default.
     pub(crate) fn set(&mut self, field: &str, given: &Value) -> Result<(), String> {
         let given = Some(given).filter(|value| !value.is_null());
@@ -156,10 +191,30 @@ impl TagSpec {
             "layout" => text().map(|layout| self.layout = layout),
             "fallback" => text().map(|layout| self.fallback = layout),
             "sections" => id().map(|sections| self.sections = sections),
+            "format" => text().map(|format| self.style.format = format),
+            "reset" => given
+                .map(|v| value::choice(v, &Reset::NAMES))
+                .transpose()
+                .map(|reset| self.style.reset = reset),
+            "timezone" => text().map(|zone| self.style.timezone = zone),
+            "scramble" => given
+                .map(digits)
+                .transpose()
+                .map(|digits| self.style.digits = digits),
             _ => return Err(value::unknown_key("field", field, &FIELDS)),
         };
         done.map_err(|fault| format!("{field} {fault}"))
     }
+}
+
+/// `{"digits": 10}`, or the number alone.
+fn digits(scramble: &Value) -> Result<u32, String> {
+    let only_field = scramble.as_object().filter(|fields| fields.len() == 1);
+    let digits = only_field
+        .and_then(|fields| fields.get("digits"))
+        .unwrap_or(scramble);
+    let digits = value::integer(digits, 6..=18).map(|digits| digits as u32);
+    digits.map_err(|_| r#"must be {"digits": N}, with N from 6 to 18"#.into())
 }
 
 /// Some of a tag's fields, to set on top of the others.

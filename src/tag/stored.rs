@@ -1,9 +1,13 @@
 //! What a tag's stored rows mean.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::name::unknown;
 use super::spec::TagSpec;
+use crate::number::{Key, Numbering, Period, Reset, Style};
 use crate::store::{Companion, TagRow};
 use crate::text::quoted;
 use crate::{Error, ErrorKind, Result};
@@ -68,6 +72,40 @@ pub(crate) struct Options {
     pub step: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sections: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub format: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reset: Option<Reset>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scramble: Option<Scramble>,
+    /// How far the last few periods that were advanced have been.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub advanced: BTreeMap<Period, i64>,
+    /// The largest counter that has a number. It follows from the fields above.
+    #[serde(skip)]
+    pub capacity: Option<i64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Scramble {
+    pub digits: u32,
+    pub key: Key,
+}
+
+/// The least value of each period.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Floors {
+    all: i64,
+    advanced: BTreeMap<Period, i64>,
+}
+
+impl Floors {
+    pub fn of(&self, period: Period) -> i64 {
+        self.advanced.get(&period).map_or(1, |&to| to).max(self.all)
+    }
 }
 
 /// Written when `fallback` is first set, and never changed: the counter stays below `bound`, and
@@ -92,7 +130,7 @@ impl Options {
                 .min(fence.bound.saturating_sub(1)),
             None => self.limit.unwrap_or(MAX_LIMIT),
         }
-        .clamp(0, MAX_LIMIT)
+        .clamp(0, self.capacity.unwrap_or(MAX_LIMIT).min(MAX_LIMIT))
     }
 
     /// The share of the tag's IDs that lies below `counter`.
@@ -104,6 +142,15 @@ impl Options {
         let span = self.limit() - self.start() + 1;
         let default = DEFAULT_MAX_STEP.min(span / 1_000);
         self.max_step.unwrap_or(default).max(step)
+    }
+
+    pub fn style(&self) -> Style {
+        Style {
+            format: self.format.clone(),
+            reset: self.reset,
+            timezone: self.timezone.clone(),
+            digits: self.scramble.map(|scramble| scramble.digits),
+        }
     }
 
     pub fn sequence_step(&self) -> i64 {
@@ -133,6 +180,8 @@ pub(crate) struct Definition {
     pub retired: bool,
     pub options: Options,
     pub floor: i64,
+    /// `None` for a tag whose IDs are plain integers.
+    pub numbering: Option<Arc<Numbering>>,
 }
 
 impl Definition {
@@ -143,19 +192,49 @@ impl Definition {
         let newer = |what: String| invalid(name, format!("{what}; upgrade idmint on this node"));
         let mode = Mode::NAMES.iter().find(|mode| mode.0 == companion.mode);
         let unknown_mode = || newer(format!("its mode {} is unknown", quoted(&companion.mode)));
+        let mode = mode.ok_or_else(unknown_mode)?.1;
+        let not_understood =
+            |error: String| newer(format!("its options are not understood ({error})"));
+        let options = serde_json::from_str(&companion.options);
+        let mut options: Options = options.map_err(|error| not_understood(error.to_string()))?;
+        let (style, key) = (
+            options.style(),
+            options.scramble.map(|scramble| scramble.key),
+        );
+        let compile = || {
+            check_style(&style, mode, options.fence.is_some())?;
+            Numbering::new(&style, key.unwrap_or_default()).map(Arc::new)
+        };
+        let numbering = (!style.is_plain())
+            .then(compile)
+            .transpose()
+            .map_err(not_understood)?;
+        options.capacity = numbering.as_ref().map(|numbering| numbering.capacity());
         Ok(Self {
-            mode: mode.ok_or_else(unknown_mode)?.1,
+            mode,
             retired: companion.retired,
-            options: serde_json::from_str(&companion.options)
-                .map_err(|error| newer(format!("its options are not understood ({error})")))?,
+            options,
             floor: companion.floor,
+            numbering,
         })
+    }
+
+    /// Whether its counter is in `leaf_alloc`, where Leaf would serve it bare.
+    pub fn has_leaf(&self) -> bool {
+        self.mode == Mode::Segment && self.numbering.is_none()
+    }
+
+    pub fn floors(&self) -> Floors {
+        Floors {
+            all: self.floor,
+            advanced: self.options.advanced.clone(),
+        }
     }
 
     /// The definition in `row`, unless there is no such tag.
     pub fn existing(row: &TagRow) -> Result<Option<Self>> {
         let definition = Self::of(&row.name, row.companion.as_ref())?;
-        let missing = definition.mode == Mode::Segment && row.leaf.is_none() && !definition.retired;
+        let missing = definition.has_leaf() && row.leaf.is_none() && !definition.retired;
         Ok((!missing).then_some(definition))
     }
 
@@ -171,7 +250,7 @@ impl Definition {
     /// The fields that would register this tag as it is.
     pub fn spec(&self, row: &TagRow) -> TagSpec {
         let options = &self.options;
-        let leaf = row.leaf.as_ref().filter(|_| self.mode == Mode::Segment);
+        let leaf = row.leaf.as_ref().filter(|_| self.has_leaf());
         let own_description = row.companion.as_ref().map(|c| &c.description);
         let description = leaf.map(|leaf| &leaf.description).or(own_description);
         TagSpec {
@@ -186,13 +265,16 @@ impl Definition {
             warm: options.warm,
             layout: options.layout.clone(),
             fallback: options.fallback().map(|fence| fence.layout.clone()),
+            style: options.style(),
         }
     }
 }
 
 /// The rules for one reservation of a segment tag.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(crate) struct Counter {
+    pub numbering: Option<Arc<Numbering>>,
+    pub floors: Floors,
     pub limit: i64,
     pub step: u64,
     pub max_step: u64,
@@ -200,20 +282,43 @@ pub(crate) struct Counter {
 
 impl Counter {
     pub fn of(row: &TagRow) -> Result<Self> {
-        let Definition { mode, options, .. } = Definition::live(row)?;
-        let Some(leaf) = row.leaf.as_ref().filter(|_| mode == Mode::Segment) else {
+        let tag = Definition::live(row)?;
+        if tag.mode != Mode::Segment {
             let detail = format!("{} is not a segment tag", quoted(&row.name));
             return Err(ErrorKind::WrongMode.with(detail));
+        }
+        let step = match row.leaf.as_ref().filter(|_| tag.has_leaf()) {
+            Some(leaf) => leaf.step,
+            None => tag.options.step.unwrap_or(1).max(1),
         };
-        if leaf.step < 1 {
-            let fault = format!("its step in leaf_alloc is {}; set 1 or more", leaf.step);
+        if step < 1 {
+            let fault = format!("its step in leaf_alloc is {step}; set 1 or more");
             return Err(invalid(&row.name, fault));
         }
         Ok(Self {
-            limit: options.limit(),
-            step: leaf.step.unsigned_abs(),
-            max_step: options.max_step(leaf.step).unsigned_abs(),
+            floors: tag.floors(),
+            limit: tag.options.limit(),
+            step: step.unsigned_abs(),
+            max_step: tag.options.max_step(step).unsigned_abs(),
+            numbering: tag.numbering,
         })
+    }
+}
+
+/// Which of a style's fields go with which mode.
+pub(super) fn check_style(style: &Style, mode: Mode, has_fallback: bool) -> Result<(), String> {
+    let given = [
+        ("format", style.format.is_some(), mode != Mode::Sequence),
+        ("timezone", style.timezone.is_some(), mode != Mode::Sequence),
+        ("reset", style.reset.is_some(), mode == Mode::Segment),
+        ("scramble", style.digits.is_some(), mode == Mode::Segment),
+    ];
+    if let Some((field, ..)) = given.iter().find(|(_, given, applies)| *given && !applies) {
+        return Err(format!("{field} does not apply to a {} tag", mode.name()));
+    }
+    match has_fallback && !style.is_plain() {
+        true => Err("fallback cannot go with format, reset or scramble".into()),
+        false => Ok(()),
     }
 }
 
@@ -222,7 +327,7 @@ pub(crate) fn share_used((start, limit): (i64, i64), counter: i64) -> f64 {
     ((counter - start) as f64 / (limit - start + 1).max(1) as f64).clamp(0.0, 1.0)
 }
 
-fn invalid(name: &str, fault: String) -> Error {
+pub(crate) fn invalid(name: &str, fault: String) -> Error {
     ErrorKind::TagInvalid.with(format!("the tag {} is unusable: {fault}", quoted(name)))
 }
 

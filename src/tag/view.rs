@@ -1,12 +1,16 @@
 //! A tag as the admin API and the commands show it.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::stored::{Definition, Mode};
-use crate::store::TagRow;
+use super::stored::{Definition, Floors, Mode};
+use crate::number::{Numbering, Period, Reset};
+use crate::store::{PeriodCounter, TagRow};
 
-/// Fields that do not apply to the tag's mode are null. IDs are strings.
+/// Fields that do not apply to the tag's mode are null, and those of business numbers are left
+/// out unless they are set. IDs are strings.
 #[derive(Debug, Clone, Default, Serialize)]
 #[cfg_attr(feature = "cli", derive(utoipa::ToSchema), schema(as = Tag))]
 pub(crate) struct View {
@@ -24,6 +28,26 @@ pub(crate) struct View {
     /// The first ID that has not been reserved.
     pub counter: Option<String>,
     pub retired: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub format: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reset: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scramble: Option<Scrambled>,
+    /// The present period, which `counter` is that of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub period: Option<String>,
+    /// What [`Self::set_period`] needs. Until then, a tag with periods has no counter.
+    #[serde(skip)]
+    pub periodic: Option<(Arc<Numbering>, Floors)>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
+pub(crate) struct Scrambled {
+    pub digits: u32,
 }
 
 impl View {
@@ -57,8 +81,24 @@ impl View {
             layout: spec.layout,
             fallback: spec.fallback,
             sections: spec.sections,
-            counter: id(row.counter()),
+            counter: id(row.counter()).filter(|_| options.reset.is_none()),
             retired: definition.retired,
+            format: spec.style.format,
+            reset: spec.style.reset.map(Reset::name),
+            timezone: spec.style.timezone,
+            scramble: spec.style.digits.map(|digits| Scrambled { digits }),
+            period: None,
+            periodic: options
+                .reset
+                .and(definition.numbering.clone())
+                .map(|numbering| (numbering, definition.floors())),
+        }
+    }
+
+    pub fn set_period(&mut self, period: Period, stored: &PeriodCounter) {
+        if let Some((numbering, floors)) = &self.periodic {
+            self.period = numbering.style.reset.map(|reset| reset.show(period));
+            self.counter = Some(stored.counter(floors.of(period)).to_string());
         }
     }
 }

@@ -375,3 +375,27 @@ fn polling_leaves_a_form_alone_never_piles_up_and_rests_while_hidden() {
     node.process.signal(Signal::CONT);
     until("the search is done", || browser.texts(NAMES) == ["invoice"]);
 }
+
+#[test]
+fn business_numbers_are_previewed_while_they_are_typed_and_that_consumes_nothing() {
+    let database = Database::sqlite();
+    let node = database
+        .node()
+        .clock(&Setup::offset_to("2027-03-01T12:00:00Z"))
+        .start();
+    let browser = signed_in(&node);
+    browser.type_in("#register", ENTER);
+    browser.press("order");
+    browser.type_in("#field-format", "<b>-{id:04}");
+    browser.until_shown("#preview", "<b>-0003");
+    browser.type_in("#field-reset", "each m");
+    browser.until_shown("#preview", "must show the whole month");
+    browser.type_in("#field-format", "<b>{date:%y%m}-{id:06}");
+    browser.until_shown("#preview", "<b>2703-000001");
+    browser.press(ENTER);
+    browser.until_gone("dialog");
+    browser.until_shown("td.used", "each month");
+    act(&browser, "edit");
+    browser.until_shown("#preview", "can reach 999,999");
+    assert_eq!(node.get("/segment/order").body, "<b>2703-000001");
+}

@@ -1,7 +1,5 @@
 //! A store that forgets: a promoted replica, a restored dump, a Galera cluster.
 
-use std::process::Command;
-
 use crate::support::*;
 
 /// With no gap, only the nodes' own marks stand between them and a repeat.
@@ -59,35 +57,6 @@ fn until_settled(nodes: &[&Node]) {
     assert!(logs.contains("may have lost writes") && logs.contains("has settled"));
 }
 
-fn tool(names: &[&str], database: &Database) -> Command {
-    let mut command = Command::new(find_program(names));
-    command
-        .args(["--no-defaults", "--user=root", "--socket"])
-        .arg(database.server().socket());
-    command.arg(database.name());
-    command
-}
-
-fn dump(database: &Database) -> tempfile::NamedTempFile {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let mut dump = tool(&["mariadb-dump", "mysqldump"], database);
-    dump.args(["--single-transaction", "--hex-blob"])
-        .stdout(file.reopen().unwrap());
-    assert!(dump.status().unwrap().success());
-    file
-}
-
-fn restore(database: &Database, dump: &tempfile::NamedTempFile) {
-    let mut client = tool(&["mariadb", "mysql"], database);
-    assert!(
-        client
-            .stdin(dump.reopen().unwrap())
-            .status()
-            .unwrap()
-            .success()
-    );
-}
-
 #[test]
 fn a_dump_restored_under_load_repeats_nothing_and_a_tag_that_it_lacks_comes_back() {
     let database = Database::mysql();
@@ -95,7 +64,7 @@ fn a_dump_restored_under_load_repeats_nothing_and_a_tag_that_it_lacks_comes_back
     a.register(json!({"name": "gone"}));
     let traffic = Traffic::on(&[&a, &b]);
     traffic.flow();
-    let dump = dump(&database);
+    let dump = database.dump();
     a.register(json!({"name": "newer", "step": 7, "limit": 900_000, "description": "kept"}));
     a.retire("gone");
     let last = *a.get("/segment/newer?count=500").ids().last().unwrap();
@@ -103,7 +72,7 @@ fn a_dump_restored_under_load_repeats_nothing_and_a_tag_that_it_lacks_comes_back
     let late_worker = twitter(late.eventual_id("/snowflake")).1;
     traffic.flow();
 
-    restore(&database, &dump);
+    database.restore(&dump);
     let fresh = node(database.node()).start();
     let fresh_ids = eventually("the new node serves", || {
         Some(fresh.get("/segment/order?count=2000")).filter(|answer| answer.status == 200)
@@ -250,14 +219,14 @@ fn recover_skips_every_counter_after_a_restore_with_all_nodes_down() {
         .tag("event", "mode = 'snowflake'")
         .start()
         .stop();
-    let dump = dump(&database);
+    let dump = database.dump();
     let running = setup.start();
     let last = ["/segment/order?count=900", "/sequence/inbox/ann?count=900"].map(|path| {
         running.eventual_id(path);
         *running.get(path).ids().last().unwrap()
     });
     let setup = running.stop();
-    restore(&database, &dump);
+    database.restore(&dump);
     let recover = |more: &[&str]| {
         let output = idmint()
             .args(["recover", "--skip", "10000", "--database", &database.url()])

@@ -2,11 +2,12 @@
 
 use crate::support::*;
 
-const RELEASED: [&str; 4] = [
+const RELEASED: [&str; 5] = [
     "0001_first.sql",
     "0002_sequences.sql",
     "0003_recovery.sql",
     "0004_lanes.sql",
+    "0005_secret.sql",
 ];
 
 /// The text of the first `count` migrations of a kind of database.
@@ -35,8 +36,10 @@ fn stores_at(count: usize, rows: &str) -> [Database; 2] {
 
 #[test]
 fn released_migrations_are_unchanged() {
-    let checksum = |kind| crc32fast::hash(migrations(kind, RELEASED.len()).as_bytes());
-    assert_eq!(["mysql", "sqlite"].map(checksum), [0x372234d2, 0xc026bb8e]);
+    let checksums =
+        |count| ["mysql", "sqlite"].map(|kind| crc32fast::hash(migrations(kind, count).as_bytes()));
+    assert_eq!(checksums(4), [0x372234d2, 0xc026bb8e]);
+    assert_eq!(checksums(5), [0xde5d015b, 0xcfca7a8c]);
 }
 
 #[test]
@@ -107,4 +110,27 @@ fn a_later_migration_is_no_obstacle_but_a_later_format_is() {
     node.get("/segment/order?count=5000")
         .problem(503, "store_unavailable", "upgrade idmint");
     assert!(database.node().refusal().contains("upgrade idmint"));
+}
+
+/// The scrambled numbers here were computed by another program, from the standard.
+#[test]
+fn business_numbers_go_on_from_their_stored_counters_and_keys() {
+    for database in stores_at(5, include_str!("../formats/numbers.sql")) {
+        let node = database
+            .node()
+            .clock(&Setup::offset_to("2027-02-28T20:00:00Z"))
+            .start();
+        node.register(json!({"name": "fresh", "scramble": {"digits": 12}}));
+        let numbers = ["hidden", "daily", "monthly", "fresh"]
+            .map(|tag| node.get(&format!("/segment/{tag}")).body);
+        assert_eq!(
+            numbers,
+            [
+                "3467884825",
+                "D270301-5053584",
+                "20270200Z19",
+                "516155628526"
+            ]
+        );
+    }
 }

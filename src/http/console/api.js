@@ -19,13 +19,14 @@ import { t } from "./i18n.js";
  * @property {string | null} error
  * @property {string | null} counter
  * @property {string | null} limit
+ * @property {string | null} reset
  * @property {number | null} used
  * @property {string | null} ends
  * @property {number} issued
  * @property {Buffers | null} buffer
  */
 /** @typedef {{total: number, stored: boolean, tags: Tag[]}} Overview */
-/** @typedef {Record<string, string | number | boolean | null>} Definition A tag's fields. */
+/** @typedef {Record<string, string | number | boolean | {digits: number} | null>} Definition */
 /** @typedef {{url: string, up: boolean, last_error: string | null, rewinds: number}} Health */
 /** @typedef {{url: string | null, sections: number}} Owner */
 /**
@@ -113,6 +114,9 @@ export const show = (name) => send("GET", tagPath(name));
 
 /** @type {(fields: Definition) => Promise<Definition>} */
 export const register = (fields) => send("POST", "/tags", fields);
+
+/** @type {(fields: Definition) => Promise<{examples: string[], limit: string | null}>} */
+export const preview = (fields) => send("POST", "/preview", fields);
 
 /** @type {(name: string, fields: Definition) => Promise<Definition>} */
 export const patch = (name, fields) => send("PATCH", tagPath(name), fields);

@@ -4,6 +4,7 @@
 import { h } from "./dom.js";
 import { ungrouped } from "./format.js";
 import { lookUp, t } from "./i18n.js";
+import { preview } from "./preview.js";
 
 /** @import { Definition } from "./api.js" */
 /** @typedef {HTMLInputElement | HTMLSelectElement} Control */
@@ -20,6 +21,8 @@ import { lookUp, t } from "./i18n.js";
 
 const MODES = ["segment", "snowflake", "sequence"];
 const COUNTING = ["segment", "sequence"];
+const FORMATTED = ["segment", "snowflake"];
+const PERIODS = ["day", "month", "year"];
 
 /** @type {Field[]} */
 const FIELDS = [
@@ -33,6 +36,10 @@ const FIELDS = [
   { name: "layout", kind: "layout", modes: ["snowflake"], fixed: true },
   { name: "fallback", kind: "layout", modes: ["segment"] },
   { name: "sections", kind: "integer", modes: ["sequence"], fixed: true },
+  { name: "format", kind: "text", modes: FORMATTED, fixed: true, wide: true },
+  { name: "reset", kind: "choice", choices: PERIODS, modes: ["segment"], fixed: true },
+  { name: "timezone", kind: "text", modes: FORMATTED, fixed: true },
+  { name: "scramble", kind: "integer", modes: ["segment"], fixed: true },
   { name: "warm", kind: "flag" },
 ];
 
@@ -62,16 +69,19 @@ export function tagFields(tag, layouts, isNew) {
   showThoseOfTheMode();
   element.addEventListener("change", showThoseOfTheMode);
 
-  const changes = () => {
+  /** @param {boolean} onlyChanged */
+  const values = (onlyChanged) => {
     /** @type {Definition} */
-    const changed = {};
+    const found = {};
     for (const { field, control, box, before } of parts) {
       const value = read(field, control);
-      if (!box.hidden && value !== before) changed[field.name] = value;
+      if (!box.hidden && value !== (onlyChanged ? before : null)) found[field.name] = value;
     }
-    return changed;
+    return found;
   };
-  return { element, changes };
+  const afterFormat = parts.find(({ field }) => field.name === "format")?.box;
+  afterFormat?.after(preview(element, () => values(false)));
+  return { element, changes: () => values(true) };
 }
 
 /** @type {(control: Control, label: string, hint?: string) => HTMLElement} */
@@ -84,7 +94,7 @@ export function labelled(control, label, hint) {
 
 /** @type {(field: Field, value: Definition[string], layouts: string[]) => Control} */
 function controlFor({ name, kind, required, choices = [] }, value, layouts) {
-  const text = String(value ?? "");
+  const text = String(value instanceof Object ? value.digits : (value ?? ""));
   if (kind === "flag") return h("input", { name, type: "checkbox", checked: value === true });
   if (kind === "text" || kind === "integer") {
     // Not type="number", which rounds.

@@ -18,7 +18,7 @@ export const locale = () => (words === zh ? "zh-Hans" : "en");
  * @param {Record<string, string | number>} values
  */
 export function t(key, values = {}) {
-  return words[key].replace(/\{(\w+)\}/g, (_, name) => String(values[name]));
+  return words[key].replace(/\{(\w+)\}/g, (whole, name) => String(values[name] ?? whole));
 }
 
 /** @type {(key: string) => key is Key} */

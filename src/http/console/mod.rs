@@ -37,6 +37,7 @@ const SCRIPTS: &[(&str, &str)] = files![
     "main.js",
     "poll.js",
     "preferences.js",
+    "preview.js",
     "rates.js",
     "tag-actions.js",
     "tag-row.js",

@@ -49,7 +49,7 @@ export async function edit(name, layouts, done) {
       };
       // A start above the counter advances the tag just as much.
       const start = String(changes.start);
-      const advances = isInteger(start) && BigInt(start) > BigInt(tag.counter ?? 0);
+      const advances = isInteger(start) && BigInt(start) > BigInt(String(tag.counter ?? 0));
       if (advances) confirmAdvance(dialog, name, start, save);
       else await save();
       return !advances;

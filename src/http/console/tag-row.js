@@ -79,7 +79,8 @@ function timeLeft({ seconds_left: seconds }) {
 
 /** @type {(tag: Tag, share: number) => (HTMLElement | false)[]} */
 function used(tag, share) {
-  const endMs = rates.runsOutMs(tag);
+  // A counter that starts again has no last day.
+  const endMs = tag.reset ? null : rates.runsOutMs(tag);
   const leftMs = endMs === null ? Infinity : endMs - Date.now();
   const tone =
     share >= 0.95 || leftMs < 7 * DAY_MS ? "bad" : share >= 0.8 || leftMs < 90 * DAY_MS ? "warn" : "";
@@ -93,6 +94,7 @@ function used(tag, share) {
 /** @type {(tag: Tag, share: number, leftMs: number) => string} */
 function forecast(tag, share, leftMs) {
   if (leftMs <= 0 || (share >= 1 && leftMs === Infinity)) return t("ends.reached");
+  if (tag.reset) return lookUp(`reset.${tag.reset}`) ?? tag.reset;
   if (leftMs === Infinity) return rates.history(tag).length ? t("ends.idle") : "…";
   if (leftMs > MILLENNIUM_MS) return t("ends.never");
   if (leftMs < DAY_MS) return t("ends.in", { time: duration(leftMs / 1000) });

@@ -114,7 +114,7 @@ impl Node {
             return Ok(());
         }
         if lane.index == 0 {
-            let layouts = check_tags(lane, report).await?;
+            let layouts = check_tags(self, report).await?;
             self.check_layouts(layouts, wall_ms, report).await?;
         }
         Ok(())
@@ -230,16 +230,23 @@ impl Node {
 }
 
 /// Returns the layouts that the tags use.
-async fn check_tags(lane: &Lane, report: &mut Report) -> StoreResult<Vec<String>> {
+async fn check_tags(node: &Node, report: &mut Report) -> StoreResult<Vec<String>> {
     let (mut after, mut live) = (String::new(), 0);
     let (mut faults, mut layouts) = (Report::default(), Vec::new());
     loop {
-        let rows = lane.store.list_tags(&after, PAGE).await?;
+        let rows = node.store.list_tags(&after, PAGE).await?;
+        let views = node.views(&rows).await?;
+        let counter = |row: &TagRow| {
+            let at = views
+                .binary_search_by(|view| view.name.cmp(&row.name))
+                .ok()?;
+            views[at].counter.as_ref()?.parse().ok()
+        };
         for row in rows
             .iter()
             .filter(|row| row.companion.as_ref().is_none_or(|c| !c.retired))
         {
-            match check_tag(row, &mut faults) {
+            match check_tag(row, counter(row), &mut faults) {
                 Ok(None) => continue,
                 Ok(Some(tag)) => {
                     let fallback = tag.options.fallback().map(|fence| fence.layout.clone());
@@ -273,7 +280,11 @@ async fn check_tags(lane: &Lane, report: &mut Report) -> StoreResult<Vec<String>
     Ok(layouts)
 }
 
-fn check_tag(row: &TagRow, report: &mut Report) -> crate::Result<Option<Definition>> {
+fn check_tag(
+    row: &TagRow,
+    counter: Option<i64>,
+    report: &mut Report,
+) -> crate::Result<Option<Definition>> {
     let Some(tag) = Definition::existing(row)? else {
         return Ok(None);
     };
@@ -281,9 +292,9 @@ fn check_tag(row: &TagRow, report: &mut Report) -> crate::Result<Option<Definiti
         Counter::of(row)?;
     }
     let (name, limit) = (quoted(&row.name), tag.options.limit());
-    let used = tag.options.used(row.counter());
-    if tag.mode != Mode::Snowflake && used >= NEAR_END {
-        let status = if row.counter() > limit {
+    let used = counter.map_or(0.0, |counter| tag.options.used(counter));
+    if used >= NEAR_END {
+        let status = if counter > Some(limit) {
             Verdict::Fail
         } else {
             Verdict::Warn
@@ -292,7 +303,10 @@ fn check_tag(row: &TagRow, report: &mut Report) -> crate::Result<Option<Definiti
             "{name} has reserved {:.0}% of its IDs, up to {limit}",
             (used * 100.0).floor()
         );
-        let remedy = "raise its limit with `idmint tag set`, once its columns hold larger IDs; or move to a new tag";
+        let remedy = match tag.options.capacity == Some(limit) {
+            true => "its width can never change, so move to a new tag with a wider format",
+            false => "raise its limit with `idmint tag set`, once its columns hold larger IDs",
+        };
         report.fault(status, "tags", detail, remedy);
     }
     Ok(Some(tag))

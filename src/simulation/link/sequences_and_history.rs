@@ -183,12 +183,17 @@ impl HistoryStore for Link {
 
     async fn raise_counter(&self, row: &TagRow, to: i64) -> StoreResult<()> {
         let name = &row.name;
+        let is_sequence = row.companion.as_ref().is_some_and(|c| c.mode != "segment");
         at_store!(self, [name], |t| {
             t.raise_high(&name, to);
             t.leaves
                 .entry(name.clone())
                 .and_modify(|leaf| leaf.max_id = to.max(leaf.max_id));
-            for (_, section) in t.sections.iter_mut().filter(|(key, _)| key.0 == name) {
+            for (_, section) in t
+                .sections
+                .iter_mut()
+                .filter(|(key, _)| key.0 == name && is_sequence)
+            {
                 section.ceiling = section.ceiling.max(to - 1);
             }
         })

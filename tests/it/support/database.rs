@@ -1,12 +1,13 @@
 //! An empty database for one test.
 
+use std::process::Command;
 use std::sync::Arc;
 
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, Executor, Row};
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
-use super::{MySql, Proxy, Setup, block_on};
+use super::{MySql, Proxy, Setup, block_on, find_program};
 
 pub enum Database {
     Sqlite(TempDir),
@@ -84,6 +85,35 @@ impl Database {
             let rows = connection.fetch_all(AssertSqlSafe(sql)).await.unwrap();
             rows.iter().map(|row| row.get_unchecked(0)).collect()
         })
+    }
+
+    fn tool(&self, names: &[&str]) -> Command {
+        let mut command = Command::new(find_program(names));
+        command
+            .args(["--no-defaults", "--user=root", "--socket"])
+            .arg(self.server().socket());
+        command.arg(self.name());
+        command
+    }
+
+    pub fn dump(&self) -> NamedTempFile {
+        let file = NamedTempFile::new().unwrap();
+        let mut dump = self.tool(&["mariadb-dump", "mysqldump"]);
+        dump.args(["--single-transaction", "--hex-blob"])
+            .stdout(file.reopen().unwrap());
+        assert!(dump.status().unwrap().success());
+        file
+    }
+
+    pub fn restore(&self, dump: &NamedTempFile) {
+        let mut client = self.tool(&["mariadb", "mysql"]);
+        assert!(
+            client
+                .stdin(dump.reopen().unwrap())
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     #[track_caller]

@@ -153,6 +153,11 @@ impl Answer {
     }
 
     #[track_caller]
+    pub fn lines(&self) -> Vec<String> {
+        self.expect(200).body.lines().map(String::from).collect()
+    }
+
+    #[track_caller]
     pub fn ids(&self) -> Vec<i64> {
         self.expect(200)
             .body

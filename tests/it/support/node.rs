@@ -112,6 +112,12 @@ impl Setup {
         .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
     }
 
+    /// The offset that makes a clock read this RFC 3339 time now, and run on from there.
+    pub fn offset_to(time: &str) -> String {
+        let time: jiff::Timestamp = time.parse().unwrap();
+        format!("{:+}", time.as_second() - super::now_ms() / 1_000)
+    }
+
     pub fn set_clock(&self, offset: &str) {
         self.write("clock", offset);
     }

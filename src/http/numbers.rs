@@ -1,0 +1,109 @@
+//! Writing business numbers as responses.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use axum::body::{Body, Bytes};
+use axum::http::{HeaderName, HeaderValue};
+use axum::response::Response;
+use hyper::body::Frame;
+
+use super::reply::{self, CHUNK_BYTES, Format};
+use crate::mint::Printer;
+use crate::run::Run;
+use crate::transport::NUMBERS;
+
+fn response(format: Format, body: Body) -> Response {
+    let mut response = reply::response(format.content_type(), body);
+    let mark = const {
+        (
+            HeaderName::from_static(NUMBERS),
+            HeaderValue::from_static("true"),
+        )
+    };
+    response.headers_mut().insert(mark.0, mark.1);
+    response
+}
+
+pub(super) fn one(format: Format, number: String) -> Response {
+    match format {
+        Format::Text => response(format, number.into()),
+        _ => response(
+            format,
+            serde_json::json!({ "id": number }).to_string().into(),
+        ),
+    }
+}
+
+pub(super) fn issued(format: Format, printer: Printer, runs: Vec<Run>, as_list: bool) -> Response {
+    if !as_list {
+        let mut number = String::new();
+        printer.print(runs[0].start, &mut number);
+        return one(format, number);
+    }
+    let ids = Box::new(runs.into_iter().flat_map(Run::ids));
+    let list = List {
+        format,
+        printer,
+        ids: Some(ids),
+        before: r#"{"ids":["#,
+        yields: false,
+    };
+    response(format, Body::new(list))
+}
+
+/// A batch, printed as the client reads it.
+struct List {
+    format: Format,
+    printer: Printer,
+    /// `None` after the last chunk.
+    ids: Option<Box<dyn Iterator<Item = i64> + Send>>,
+    /// In JSON, what comes before the next number.
+    before: &'static str,
+    yields: bool,
+}
+
+impl List {
+    fn chunk(&mut self) -> Option<Vec<u8>> {
+        let (mut ids, mut chunk, mut number) = (self.ids.take()?, Vec::new(), String::new());
+        for id in &mut ids {
+            number.clear();
+            self.printer.print(id, &mut number);
+            if self.format == Format::Text {
+                chunk.extend_from_slice(number.as_bytes());
+                chunk.push(b'\n');
+            } else {
+                chunk.extend_from_slice(std::mem::replace(&mut self.before, ",").as_bytes());
+                serde_json::to_writer(&mut chunk, &number).expect("a vector takes any bytes");
+            }
+            if chunk.len() >= CHUNK_BYTES / 4 {
+                self.ids = Some(ids);
+                return Some(chunk);
+            }
+        }
+        if self.format != Format::Text {
+            chunk.extend_from_slice(b"]}");
+        }
+        Some(chunk)
+    }
+}
+
+impl hyper::body::Body for List {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        // Printing takes time, so the thread's other connections get a turn after each chunk.
+        if std::mem::take(&mut self.yields) {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        let chunk = self.chunk();
+        self.yields = self.ids.is_some();
+        Poll::Ready(chunk.map(|chunk| Ok(Frame::data(chunk.into()))))
+    }
+}

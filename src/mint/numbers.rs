@@ -1,0 +1,102 @@
+//! Business numbers for operators: reading one back, and showing some without issuing any.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::Node;
+use crate::number::{Key, Numbering};
+use crate::secret::random_token;
+use crate::snowflake::DEFAULT_LAYOUT;
+use crate::tag::{Definition, Mode};
+use crate::text::quoted;
+use crate::{Config, ErrorKind, Result, TagSpec};
+
+const EXAMPLES: usize = 3;
+
+#[derive(Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
+pub(crate) struct Parsed {
+    pub tag: String,
+    /// The number as it is issued.
+    pub text: String,
+    /// The value of the counter or, for a snowflake tag, the snowflake.
+    pub counter: String,
+    /// Null for a tag without `reset`.
+    pub period: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
+pub(crate) struct Preview {
+    /// The first numbers, as of now. Scrambled ones are made with a key that no tag has.
+    pub examples: Vec<String>,
+    /// The largest value of the counter. Null for a snowflake tag.
+    pub limit: Option<String>,
+}
+
+impl Node {
+    /// It says what the number means, not whether it has been issued.
+    pub async fn parse(self: &Arc<Self>, name: &str, typed: &str) -> Result<Parsed> {
+        // How a tag's numbers look never changes, so memory will do, also during an outage.
+        let companion = match self.catalog.get(name) {
+            Some(entry) => entry.companion.clone(),
+            None => self.read_tag(name).await?.companion,
+        };
+        let numbering = Definition::of(name, companion.as_ref())?
+            .numbering
+            .ok_or_else(|| {
+                ErrorKind::WrongMode.with(format!(
+                    "{} has no format and is not scrambled, so its IDs are as they read",
+                    quoted(name)
+                ))
+            })?;
+        let reading = numbering.read(typed).map_err(|fault| {
+            ErrorKind::BadRequest.with(format!(
+                "{} is no number of {}: {fault}",
+                quoted(typed),
+                quoted(name)
+            ))
+        })?;
+        Ok(Parsed {
+            tag: name.into(),
+            text: reading.text,
+            counter: reading.counter.to_string(),
+            period: numbering
+                .style
+                .reset
+                .zip(reading.period)
+                .map(|(reset, period)| reset.show(period)),
+        })
+    }
+}
+
+/// What a tag would give at this time. It needs no store.
+pub(crate) fn preview(spec: &TagSpec, config: &Config, now_ms: i64) -> Result<Preview> {
+    let bad = |fault: String| ErrorKind::BadRequest.with(fault);
+    spec.check().map_err(bad)?;
+    let numbering = Numbering::new(&spec.style, Key::derive(&random_token(), "")).map_err(bad)?;
+    let ids: Vec<_> = if spec.mode == Mode::Snowflake {
+        let setups = config.setups()?;
+        let layout = &setups
+            .get(spec.layout.as_deref().unwrap_or(DEFAULT_LAYOUT))?
+            .layout;
+        let tick = layout.tick_at(now_ms).unwrap_or(0).min(layout.end_tick - 1);
+        let id = layout.compose(tick, layout.workers() - 1, 0);
+        spec.check_fits(id).map_err(bad)?;
+        vec![id]
+    } else {
+        (spec.start.unwrap_or(1)..=spec.limit_or_default())
+            .take(EXAMPLES)
+            .collect()
+    };
+    let print = |id| {
+        let mut text = String::new();
+        numbering.print(id, numbering.local(now_ms), &mut text);
+        text
+    };
+    Ok(Preview {
+        examples: ids.into_iter().map(print).collect(),
+        limit: (spec.mode != Mode::Snowflake).then(|| spec.limit_or_default().to_string()),
+    })
+}

@@ -1,0 +1,80 @@
+//! The alphabets of an ID, and its check digit.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Alphabet {
+    Decimal,
+    /// Crockford's, which lacks I, L, O and U.
+    Base32,
+    /// In the order of ASCII, so that numbers of one width sort as their counters do.
+    Base62,
+}
+
+/// More than any `i64` needs.
+pub(super) const MAX_WIDTH: usize = 32;
+
+impl Alphabet {
+    fn symbols(self) -> &'static [u8] {
+        match self {
+            Self::Decimal => b"0123456789",
+            Self::Base32 => b"0123456789ABCDEFGHJKMNPQRSTVWXYZ",
+            Self::Base62 => b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz",
+        }
+    }
+
+    pub fn radix(self) -> u64 {
+        self.symbols().len() as u64
+    }
+
+    pub fn symbol(self, value: u64) -> char {
+        self.symbols()[value as usize].into()
+    }
+
+    /// Base 32 takes either case, and the letters that are mistaken for 1 and 0.
+    pub fn value(self, symbol: char) -> Option<u64> {
+        let symbol = match (self, symbol.to_ascii_uppercase()) {
+            (Self::Base32, 'I' | 'L') => '1',
+            (Self::Base32, 'O') => '0',
+            (Self::Base32, upper) => upper,
+            _ => symbol,
+        };
+        let found = self
+            .symbols()
+            .iter()
+            .position(|&known| char::from(known) == symbol);
+        found.map(|value| value as u64)
+    }
+
+    /// Appends `value`, with zeros before it up to `width`.
+    #[inline]
+    pub fn print(self, mut value: u64, width: usize, to: &mut String) {
+        let (mut digits, mut at) = ([b'0'; MAX_WIDTH], MAX_WIDTH);
+        while value > 0 {
+            at -= 1;
+            // By constants, which need no division.
+            let (rest, digit) = match self {
+                Self::Decimal => (value / 10, value % 10),
+                Self::Base32 => (value / 32, value % 32),
+                Self::Base62 => (value / 62, value % 62),
+            };
+            (value, digits[at]) = (rest, self.symbols()[digit as usize]);
+        }
+        to.extend(
+            digits[at.min(MAX_WIDTH - width.max(1))..]
+                .iter()
+                .copied()
+                .map(char::from),
+        );
+    }
+
+    /// Luhn's check digit in this radix. As the radix is even, it shows any one wrong symbol.
+    pub fn check(self, values: impl DoubleEndedIterator<Item = u64>) -> u64 {
+        let radix = self.radix();
+        let weighed = |(place, value): (usize, u64)| match (place % 2, 2 * value) {
+            (0, doubled) if doubled >= radix => doubled - radix + 1,
+            (0, doubled) => doubled,
+            _ => value,
+        };
+        let sum: u64 = values.rev().enumerate().map(weighed).sum();
+        (radix - sum % radix) % radix
+    }
+}

@@ -1,0 +1,192 @@
+//! Business numbers: from a counter's value and a time to text, and back. No I/O and no clock.
+//!
+//! The allocator gives each value of a counter once. This layer keeps that unique, because each
+//! step of it is one to one: the permutation, the digits, and the template, whose only part of
+//! varying length is the ID, and which shows the period that the counter belongs to.
+
+mod digits;
+mod period;
+mod scramble;
+mod template;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::{TimeZone, TimeZoneDatabase};
+
+pub(crate) use period::Period;
+pub use period::Reset;
+use scramble::DIGITS;
+pub(crate) use scramble::Key;
+use scramble::Scramble;
+use template::Template;
+
+use crate::text::quoted;
+
+/// The fields of a tag that say how its numbers look. None of them can change.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Style {
+    pub format: Option<String>,
+    pub reset: Option<Reset>,
+    pub timezone: Option<String>,
+    pub digits: Option<u32>,
+}
+
+impl Style {
+    pub fn is_plain(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// A [`Style`] that has been checked, with its key.
+pub(crate) struct Numbering {
+    /// With the time zone in its usual spelling, and only if dates use it.
+    pub style: Style,
+    template: Template,
+    zone: TimeZone,
+    scramble: Option<(Key, Scramble)>,
+}
+
+/// What a number says.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Reading {
+    /// The number as it was issued.
+    pub text: String,
+    pub counter: i64,
+    pub period: Option<Period>,
+}
+
+impl Numbering {
+    /// The error names the field, and why it cannot be so.
+    pub fn new(style: &Style, key: Key) -> Result<Self, String> {
+        let format = style.format.as_deref().unwrap_or("{id}");
+        let template = Template::new(format).map_err(|fault| format!("format {fault}"))?;
+        if let Some(reset) = style.reset
+            && !template.shows(reset)
+        {
+            return Err(format!(
+                "with reset, format must show the whole {0}, as in \"{{date:{1}}}-{{id:06}}\", or \
+                 the numbers of one {0} would come again in another",
+                reset.name(),
+                reset.pattern()
+            ));
+        }
+        if let Some(digits) = style.digits {
+            if !DIGITS.contains(&digits) {
+                return Err("scramble must have 6 to 18 digits".into());
+            }
+            if template.capacity() < 10_i64.pow(digits) - 1 {
+                return Err(format!(
+                    "format's {{id}} is too narrow for the {digits} digits of scramble"
+                ));
+            }
+        }
+        if style.timezone.is_some() && !template.has_date() {
+            return Err("timezone applies only to a format with {date}".into());
+        }
+        let (name, zone) = time_zone(style.timezone.as_deref().unwrap_or("UTC").trim())?;
+        let timezone = template.has_date().then_some(name);
+        Ok(Self {
+            style: Style {
+                timezone,
+                ..style.clone()
+            },
+            scramble: style.digits.map(|digits| (key, Scramble::new(key, digits))),
+            template,
+            zone,
+        })
+    }
+
+    /// The largest value of a counter that has a number.
+    pub fn capacity(&self) -> i64 {
+        match &self.scramble {
+            Some((_, scramble)) => scramble.capacity(),
+            None => self.template.capacity(),
+        }
+    }
+
+    /// What the clocks of the tag's zone show at this time.
+    #[inline]
+    pub fn local(&self, unix_ms: i64) -> DateTime {
+        let time = Timestamp::from_millisecond(unix_ms.max(0));
+        self.zone.to_datetime(time.unwrap_or(Timestamp::MAX))
+    }
+
+    /// `None` for a tag without `reset`.
+    #[inline]
+    pub fn period(&self, local: DateTime) -> Option<Period> {
+        self.style.reset.map(|reset| reset.period(local.date()))
+    }
+
+    /// The period at this time, or 0 for a tag without `reset`.
+    pub fn period_at(&self, unix_ms: i64) -> Period {
+        self.period(self.local(unix_ms)).unwrap_or(0)
+    }
+
+    /// Whether no other period is printed as this one is. A year of two digits has a century.
+    pub fn can_print(&self, local: DateTime) -> bool {
+        self.template.has_whole_year() || template::CENTURY.contains(&local.year())
+    }
+
+    /// Appends the number of `counter`, which must be from 1 to the capacity.
+    #[inline]
+    pub fn print(&self, counter: i64, local: DateTime, to: &mut String) {
+        assert!(
+            (1..=self.capacity()).contains(&counter),
+            "a limit keeps a counter within its width"
+        );
+        let id = match &self.scramble {
+            Some((_, scramble)) => scramble.number(counter, self.period(local)),
+            None => counter,
+        };
+        self.template.print(id, local, to);
+    }
+
+    /// The error says why `typed` is no number of this tag.
+    pub fn read(&self, typed: &str) -> Result<Reading, String> {
+        let (text, id, local) = self.template.read(typed)?;
+        let period = self.period(local);
+        let counter = match &self.scramble {
+            Some((_, scramble)) => scramble.counter(id, period),
+            None => (id > 0).then_some(id),
+        };
+        let counter = counter.ok_or("its ID is one that this tag never gives")?;
+        Ok(Reading {
+            text,
+            counter,
+            period,
+        })
+    }
+}
+
+/// A zone and its usual spelling. The name must be a bundled one, which every node knows. The rules
+/// are the system's if it has them, since those are kept up to date.
+fn time_zone(name: &str) -> Result<(String, TimeZone), String> {
+    let bundled = TimeZoneDatabase::bundled().get(name).ok();
+    let named = bundled.and_then(|zone| Some((zone.iana_name()?.to_owned(), zone)));
+    let (name, zone) = named.ok_or_else(|| {
+        format!(
+            "timezone must be an IANA name, such as Asia/Shanghai or UTC, not {}",
+            quoted(name)
+        )
+    })?;
+    let zone = TimeZone::get(&name).unwrap_or(zone);
+    Ok((name, zone))
+}
+
+impl PartialEq for Numbering {
+    /// Whether both give every counter the same number.
+    fn eq(&self, other: &Self) -> bool {
+        let key = |numbering: &Self| numbering.scramble.as_ref().map(|(key, _)| *key);
+        self.style == other.style && key(self) == key(other)
+    }
+}
+
+impl fmt::Debug for Numbering {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.style.fmt(f)
+    }
+}

@@ -1,0 +1,378 @@
+//! A tag's `format`. Every part but the ID has a fixed length, so a text has only one reading.
+
+use std::ops::{Range, RangeInclusive};
+
+use jiff::civil::{Date, DateTime, Time};
+
+use super::Reset;
+use super::digits::{Alphabet, MAX_WIDTH};
+use crate::text::{self, quoted};
+
+/// The years that `%y` stands for.
+pub(super) const CENTURY: RangeInclusive<i16> = 2000..=2099;
+const MAX_CHARS: usize = 128;
+/// Each field of a date, by its letter after `%`, and its digits.
+const DATE_FIELDS: [(char, usize); 8] = [
+    ('Y', 4),
+    ('y', 2),
+    ('m', 2),
+    ('d', 2),
+    ('j', 3),
+    ('H', 2),
+    ('M', 2),
+    ('S', 2),
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Literal(char),
+    Date(char, usize),
+    Id,
+    Check,
+}
+
+#[derive(Debug)]
+pub(super) struct Template {
+    parts: Vec<Part>,
+    alphabet: Alphabet,
+    width: Option<usize>,
+    capacity: i64,
+}
+
+impl Template {
+    /// The error goes after the word "format".
+    pub fn new(format: &str) -> Result<Self, String> {
+        if format.chars().count() > MAX_CHARS || format.chars().any(text::is_invisible) {
+            return Err(format!(
+                "may have at most {MAX_CHARS} characters, and no control characters or invisible ones"
+            ));
+        }
+        let mut template = Self {
+            parts: Vec::new(),
+            alphabet: Alphabet::Decimal,
+            width: None,
+            capacity: i64::MAX,
+        };
+        let mut rest = format;
+        while let Some(next) = rest.chars().next() {
+            rest = &rest[next.len_utf8()..];
+            match next {
+                '{' | '}' if rest.starts_with(next) => {
+                    template.parts.push(Part::Literal(next));
+                    rest = &rest[1..];
+                }
+                '{' if let Some((field, after)) = rest.split_once('}') => {
+                    template.add_field(field)?;
+                    rest = after;
+                }
+                '{' | '}' => {
+                    return Err(format!(
+                        "has a lone {next}; write {next}{next} for the brace itself"
+                    ));
+                }
+                _ => template.parts.push(Part::Literal(next)),
+            }
+        }
+        template.checked()
+    }
+
+    fn add_field(&mut self, field: &str) -> Result<(), String> {
+        let (name, rest) = field
+            .split_once(':')
+            .map_or((field, None), |(name, rest)| (name, Some(rest)));
+        match (&*name.trim().to_lowercase(), rest) {
+            ("id", options) => {
+                self.parts.push(Part::Id);
+                options
+                    .iter()
+                    .flat_map(|options| options.split(':'))
+                    .try_for_each(|option| self.add_option(option))
+            }
+            ("date", pattern) => self.add_date(pattern.unwrap_or("%Y%m%d")),
+            ("check", None) => {
+                self.parts.push(Part::Check);
+                Ok(())
+            }
+            _ => Err(format!(
+                "has the unknown field {}; it takes {{id}}, {{date}} and {{check}}",
+                quoted(field)
+            )),
+        }
+    }
+
+    fn add_option(&mut self, option: &str) -> Result<(), String> {
+        match (&*option.trim().to_lowercase(), self.alphabet, self.width) {
+            ("base32", Alphabet::Decimal, _) => self.alphabet = Alphabet::Base32,
+            ("base62", Alphabet::Decimal, _) => self.alphabet = Alphabet::Base62,
+            (digits, _, None) if let Ok(width @ 1..=MAX_WIDTH) = digits.parse() => {
+                self.width = Some(width)
+            }
+            _ => {
+                return Err(format!(
+                    "has {} in its {{id}}, which takes base32 or base62 and a width from 1 to \
+                     {MAX_WIDTH}, as in {{id:06}} or {{id:base32:8}}",
+                    quoted(option)
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn add_date(&mut self, pattern: &str) -> Result<(), String> {
+        let (mut chars, before) = (pattern.chars(), self.parts.len());
+        while let Some(next) = chars.next() {
+            match (next == '%').then(|| chars.next().unwrap_or(' ')) {
+                None | Some('%') => self.parts.push(Part::Literal(next)),
+                Some('F') => self.add_date("%Y-%m-%d")?,
+                Some(letter) => {
+                    let field = DATE_FIELDS.iter().find(|field| field.0 == letter).ok_or_else(|| {
+                        format!(
+                            "has %{letter} in its {{date}}, which takes %Y %y %m %d %j %F %H %M and \
+                             %S; a field of varying length could give two IDs the same text"
+                        )
+                    })?;
+                    self.parts.push(Part::Date(letter, field.1));
+                }
+            }
+        }
+        match self.parts[before..]
+            .iter()
+            .any(|part| matches!(part, Part::Date(..)))
+        {
+            true => Ok(()),
+            false => Err(format!(
+                "has {} in its {{date}}; write a date as in {{date:%Y%m%d}}",
+                quoted(pattern)
+            )),
+        }
+    }
+
+    fn checked(mut self) -> Result<Self, String> {
+        let count = |wanted| self.parts.iter().filter(|&&part| part == wanted).count();
+        let is_space =
+            |part: Option<&Part>| matches!(part, Some(Part::Literal(c)) if c.is_whitespace());
+        if count(Part::Id) == 0 {
+            return Err("has no {id}, so every ID would have the same text".into());
+        }
+        if count(Part::Id) > 1 || count(Part::Check) > 1 {
+            return Err("may have {id} and {check} only once".into());
+        }
+        if is_space(self.parts.first()) || is_space(self.parts.last()) {
+            return Err("may not begin or end with a space".into());
+        }
+        let values = self
+            .width
+            .and_then(|width| (self.alphabet.radix() as i64).checked_pow(width as u32));
+        self.capacity = values.map_or(i64::MAX, |values| values - 1);
+        Ok(self)
+    }
+
+    /// The largest ID that fits.
+    pub fn capacity(&self) -> i64 {
+        self.capacity
+    }
+
+    fn has(&self, letters: &str) -> bool {
+        self.parts
+            .iter()
+            .any(|part| matches!(part, Part::Date(letter, _) if letters.contains(*letter)))
+    }
+
+    pub fn has_date(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, Part::Date(..)))
+    }
+
+    pub fn has_whole_year(&self) -> bool {
+        self.has("Y")
+    }
+
+    /// Whether a text tells which period it is from.
+    pub fn shows(&self, reset: Reset) -> bool {
+        self.has("Yy")
+            && match reset {
+                Reset::Day => self.has("j") || (self.has("m") && self.has("d")),
+                Reset::Month => self.has("mj"),
+                Reset::Year => true,
+            }
+    }
+
+    #[inline]
+    pub fn print(&self, id: i64, local: DateTime, to: &mut String) {
+        let (start, mut id_at, mut check_at) = (to.len(), 0..0, None);
+        for part in &self.parts {
+            match *part {
+                Part::Literal(c) => to.push(c),
+                Part::Date(letter, width) => {
+                    Alphabet::Decimal.print(date_field(letter, local), width, to)
+                }
+                Part::Id => {
+                    id_at.start = to.len() - start;
+                    self.alphabet
+                        .print(id.unsigned_abs(), self.width.unwrap_or(1), to);
+                    id_at.end = to.len() - start;
+                }
+                Part::Check => check_at = Some(to.len()),
+            }
+        }
+        if let Some(at) = check_at {
+            to.insert(at, self.check_digit(&to[start..], id_at));
+        }
+    }
+
+    /// Over the symbols of the ID, and every other digit in the text.
+    fn check_digit(&self, text: &str, id_at: Range<usize>) -> char {
+        let counts = |&(at, c): &(usize, char)| id_at.contains(&at) || c.is_ascii_digit();
+        let values = text
+            .char_indices()
+            .filter(counts)
+            .filter_map(|(_, c)| self.alphabet.value(c));
+        self.alphabet.symbol(self.alphabet.check(values))
+    }
+
+    /// The text as it was issued, its ID, and a time that has its date.
+    pub fn read(&self, typed: &str) -> Result<(String, i64, DateTime), String> {
+        let typed = typed.trim_matches(|c: char| c.is_whitespace() || text::is_invisible(c));
+        let typed: Vec<_> = typed.chars().map(narrow).collect();
+        let (mut rest, id_length) = (&typed[..], self.id_length(typed.len())?);
+        let (mut plain, mut id_at, mut check, mut fields) = (String::new(), 0..0, None, Vec::new());
+        let mut id = 0;
+        for part in &self.parts {
+            let position = typed.len() - rest.len() + 1;
+            let piece = rest
+                .split_off(..part.length().unwrap_or(id_length))
+                .unwrap_or_default();
+            match *part {
+                Part::Literal(c) if narrow(c).to_lowercase().eq(piece[0].to_lowercase()) => {
+                    plain.push(c)
+                }
+                Part::Literal(c) => {
+                    return Err(format!("its character {position} should be {c:?}"));
+                }
+                Part::Date(letter, width) => {
+                    let value = number(piece, position, Alphabet::Decimal)?;
+                    Alphabet::Decimal.print(value, width, &mut plain);
+                    fields.push((letter, value));
+                }
+                Part::Id => {
+                    id = number(piece, position, self.alphabet)?;
+                    id_at = plain.len()..plain.len() + id_length;
+                    self.alphabet.print(id, id_length, &mut plain);
+                }
+                Part::Check => {
+                    check = Some(
+                        self.alphabet
+                            .symbol(number(piece, position, self.alphabet)?),
+                    )
+                }
+            }
+        }
+        if let Some((given, right)) =
+            check.map(|given| (given, self.check_digit(&plain, id_at.clone())))
+            && given != right
+        {
+            return Err(format!(
+                "its check digit is {given}, and the rest gives {right}; a character is mistyped"
+            ));
+        }
+        if self.width.is_none() && plain[id_at].starts_with('0') {
+            return Err("its ID begins with 0".into());
+        }
+        let (local, mut text) = (
+            time_of(&fields).ok_or("its date does not exist")?,
+            String::new(),
+        );
+        self.print(id as i64, local, &mut text);
+        Ok((text, id as i64, local))
+    }
+
+    fn id_length(&self, whole: usize) -> Result<usize, String> {
+        let others: usize = self.parts.iter().filter_map(Part::length).sum();
+        let (least, most) = (
+            others + self.width.unwrap_or(1),
+            others + self.width.unwrap_or(MAX_WIDTH),
+        );
+        match whole {
+            _ if (least..=most).contains(&whole) => Ok(whole - others),
+            _ if least == most => Err(format!("it has {whole} characters, not {least}")),
+            _ => Err(format!("it has {whole} characters, not {least} to {most}")),
+        }
+    }
+}
+
+impl Part {
+    /// In characters. That of the ID is not the part's to say.
+    fn length(&self) -> Option<usize> {
+        match *self {
+            Self::Literal(_) | Self::Check => Some(1),
+            Self::Date(_, width) => Some(width),
+            Self::Id => None,
+        }
+    }
+}
+
+/// Chinese and Japanese keyboards type ASCII in full width.
+fn narrow(c: char) -> char {
+    match c {
+        '\u{ff01}'..='\u{ff5e}' => char::from((c as u32 - 0xfee0) as u8),
+        _ if c.is_whitespace() => ' ',
+        _ => c,
+    }
+}
+
+/// The value of the symbols that begin at this position of a text.
+fn number(symbols: &[char], position: usize, alphabet: Alphabet) -> Result<u64, String> {
+    symbols
+        .iter()
+        .zip(position..)
+        .try_fold(0_u64, |sum, (&symbol, position)| {
+            let value = alphabet.value(symbol);
+            let value =
+                value.ok_or_else(|| format!("its character {position} cannot be {symbol:?}"))?;
+            let sum = sum
+                .checked_mul(alphabet.radix())
+                .and_then(|sum| sum.checked_add(value));
+            sum.filter(|&sum| i64::try_from(sum).is_ok())
+                .ok_or_else(|| "its ID is too large".into())
+        })
+}
+
+#[inline]
+fn date_field(letter: char, local: DateTime) -> u64 {
+    let value = match letter {
+        'Y' => local.year(),
+        'y' => local.year() % 100,
+        'm' => local.month().into(),
+        'd' => local.day().into(),
+        'j' => local.day_of_year(),
+        'H' => local.hour().into(),
+        'M' => local.minute().into(),
+        _ => local.second().into(),
+    };
+    value.unsigned_abs().into()
+}
+
+/// A time that has all of these fields, if there is one.
+fn time_of(fields: &[(char, u64)]) -> Option<DateTime> {
+    let field = |letter| {
+        fields
+            .iter()
+            .find(|field| field.0 == letter)
+            .map(|field| field.1 as i16)
+    };
+    let small = |letter, default| field(letter).map_or(default, |value| value as i8);
+    let year = field('Y').or(field('y').map(|year| CENTURY.start() + year));
+    let time = Time::new(small('H', 0), small('M', 0), small('S', 0), 0).ok()?;
+    // With no year, a leap year and a common one have every day between them.
+    let in_year = |year| {
+        let date = match field('j') {
+            Some(day) => Date::new(year, 1, 1).ok()?.with().day_of_year(day).build(),
+            None => Date::new(year, small('m', 1), small('d', 1)),
+        };
+        let local = date.ok()?.to_datetime(time);
+        fields
+            .iter()
+            .all(|&(letter, value)| date_field(letter, local) == value)
+            .then_some(local)
+    };
+    in_year(year.unwrap_or(2000)).or_else(|| in_year(year.unwrap_or(2001)))
+}

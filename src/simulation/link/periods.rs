@@ -1,0 +1,69 @@
+//! The simulated store's counters of business numbers.
+
+use super::*;
+
+fn unused(section: i64) -> SectionRow {
+    SectionRow {
+        section,
+        owner: String::new(),
+        term: 0,
+        ceiling: 0,
+    }
+}
+
+#[async_trait]
+impl PeriodStore for Link {
+    async fn periods(&self, tags: &[&str], from: i64) -> StoreResult<Vec<PeriodRow>> {
+        let tags: Vec<String> = tags.iter().map(|&tag| tag.into()).collect();
+        at_store!(self, [], |t| {
+            let rows = t
+                .sections
+                .iter()
+                .filter(|((tag, period), _)| tags.contains(tag) && period.abs() >= from);
+            rows.map(|((tag, period), row)| PeriodRow {
+                tag: tag.clone(),
+                period: *period,
+                ceiling: row.ceiling,
+                skipped: row.term,
+            })
+            .collect()
+        })
+    }
+
+    async fn reserve_numbers(
+        &self,
+        seen: &TagRow,
+        period: Option<&PeriodCounter>,
+        end: i64,
+    ) -> StoreResult<bool> {
+        let period = period.cloned();
+        at_store!(self, [seen], |t| {
+            if t.companions.get(&seen.name) != seen.companion.as_ref() {
+                return false;
+            }
+            let Some(PeriodCounter {
+                row: read, gaps, ..
+            }) = period
+            else {
+                t.raise_high(&seen.name, end);
+                return true;
+            };
+            let row = t
+                .sections
+                .entry((read.tag, read.period))
+                .or_insert(unused(read.period));
+            let is_current = (row.ceiling, row.term) == (read.ceiling, read.skipped);
+            if is_current {
+                (row.ceiling, row.term) = (end - 1, row.term.max(gaps));
+            }
+            is_current
+        })
+    }
+
+    async fn raise_period(&self, tag: &str, period: i64, ceiling: i64) -> StoreResult<()> {
+        at_store!(self, [tag], |t| {
+            let row = t.sections.entry((tag, period)).or_insert(unused(period));
+            row.ceiling = row.ceiling.max(ceiling);
+        })
+    }
+}
