@@ -39,7 +39,7 @@ enum Command {
     Serve(serve::Serve),
     /// Register, show and change tags
     #[command(subcommand)]
-    Tag(tag::Tag),
+    Tag(Box<tag::Tag>),
     /// List the nodes of the store, with their workers and heartbeats
     Nodes(nodes::Nodes),
     /// Take IDs straight from the store
