@@ -1,4 +1,4 @@
-//! `idmint tag apply`.
+//! `idmint tag apply`, and `idmint tag list --toml`, which writes its file.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use crate::config::bad_config;
 use crate::mint::{Change, Node};
 use crate::tag::{self, Intent, Revised, View};
 use crate::text::quoted;
-use crate::{Config, Result, TagSpec};
+use crate::{Config, ErrorKind, Result, TagSpec};
 
 #[derive(clap::Args)]
 pub(super) struct Apply {
@@ -152,6 +152,29 @@ impl Apply {
             [heading].into_iter().chain(output::differences(tag))
         }))
     }
+}
+
+pub(super) fn export(tags: &[View]) -> Result<()> {
+    if let Some(tag) = tags.iter().find(|tag| tag.spec.name != tag.name) {
+        let detail = format!(
+            "{} is a tag of a later release; upgrade idmint",
+            quoted(&tag.name)
+        );
+        return Err(ErrorKind::TagInvalid.with(detail));
+    }
+    // A string in JSON is one in TOML too, but for this one character.
+    let line = |(field, value): (&str, Value)| {
+        format!(
+            "{field} = {}\n",
+            value.to_string().replace('\u{7f}', "\\u007f")
+        )
+    };
+    output::lines(tags.iter().map(|tag| {
+        format!(
+            "[[tags]]\n{}",
+            tag.spec.fields().map(line).collect::<String>()
+        )
+    }))
 }
 
 fn action(tag: &Revised) -> &'static str {

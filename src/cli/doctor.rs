@@ -19,10 +19,16 @@ struct Examined {
 
 impl Doctor {
     /// Returns whether no check failed. A warning is no failure.
-    pub async fn run(self, config: Config) -> Result<bool> {
+    pub async fn run(self, config: Config, workers: Result<()>) -> Result<bool> {
         settings::check_default_store(&config)?;
         let mint = Mint::new(config, Role::Tool { create: false })?;
-        let findings = mint.node.on_background(Node::diagnose).await;
+        let mut findings = mint.node.on_background(Node::diagnose).await;
+        findings[0].extend(workers.err().map(|error| Finding {
+            check: "workers",
+            status: Verdict::Fail,
+            detail: "Leaf's snowflake workers are not set apart".into(),
+            remedy: Some(error.to_string()),
+        }));
         let passed = findings
             .iter()
             .flatten()

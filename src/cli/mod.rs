@@ -75,14 +75,10 @@ pub fn main() -> ExitCode {
 fn run(arguments: Arguments) -> Result<bool> {
     let (config, leaf) = arguments.settings.load()?;
     log::start(&config, matches!(arguments.command, Command::Serve(_)));
-    if let Some(leaf) = leaf {
-        leaf.report();
-        if matches!(
-            arguments.command,
-            Command::Serve(_) | Command::Next(_) | Command::Doctor(_)
-        ) {
-            leaf.check_workers(&config)?;
-        }
+    leaf.iter().for_each(|leaf| leaf.report());
+    let workers = leaf.map_or(Ok(()), |leaf| leaf.check_workers(&config));
+    if matches!(arguments.command, Command::Serve(_) | Command::Next(_)) {
+        workers.clone()?;
     }
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -98,7 +94,7 @@ fn run(arguments: Arguments) -> Result<bool> {
             Command::Decode(decode) => decode.run(&config),
             Command::Recover(recover) => recover.run(config).await,
             Command::Completions(completions) => completions.run(),
-            Command::Doctor(doctor) => return doctor.run(config).await,
+            Command::Doctor(doctor) => return doctor.run(config, workers).await,
             Command::Verify(verify) => return verify.run(&config).await,
         };
         done.map(|()| true)

@@ -6,7 +6,7 @@ use super::tag::{Fields, Fixed, given};
 use super::{output, settings};
 use crate::machine::{Host, Machine};
 use crate::mint::{self, Node};
-use crate::tag::Definition;
+use crate::tag::View;
 use crate::{Config, Result, TagSpec};
 
 #[derive(clap::Args)]
@@ -28,8 +28,11 @@ impl Preview {
             return self.print(TagSpec::default(), &config);
         };
         settings::with_store(config, false, async |node, _| {
-            let row = node.read_tag(name).await?;
-            let spec = Definition::of(name, row.companion.as_ref())?.spec(&row);
+            let View {
+                mut spec, counter, ..
+            } = node.show_tag(name).await?;
+            let next = counter.and_then(|counter| counter.parse().ok());
+            spec.start = next.map(|next: i64| next.min(spec.limit_or_default()));
             self.print(spec, &node.config)
         })
         .await
@@ -50,6 +53,9 @@ impl Preview {
                 "examples only; the counter can reach {limit}{}",
                 each.unwrap_or_default()
             ));
+        }
+        if spec.style.digits.is_some() {
+            output::note("the tag itself has another key");
         }
         output::lines(preview.examples)
     }

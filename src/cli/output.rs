@@ -25,11 +25,16 @@ pub(super) fn changed(node: &Node, what: impl Display) {
 /// One indented line for each field that a change touches.
 pub(super) fn differences(tag: &Revised) -> impl Iterator<Item = String> {
     let (old, new) = tag.differences();
-    new.into_iter()
+    let number = |digits: &Option<String>| digits.as_ref()?.parse::<i64>().ok();
+    let exhausts = new.contains_key("limit") && number(&tag.new.counter) > number(&tag.new.limit);
+    let lines = new
+        .into_iter()
         .map(move |(field, new)| match old.get(&field) {
             Some(old) => format!("  {field}: {old} -> {new}"),
             None => format!("  {field}: {new}"),
-        })
+        });
+    lines
+        .chain(exhausts.then(|| "  its counter is past that limit, so the tag is exhausted".into()))
 }
 
 pub(super) fn lines(lines: impl IntoIterator<Item = impl Display>) -> Result<()> {

@@ -1,7 +1,9 @@
 //! `idmint recover`.
 
 use super::{output, settings};
-use crate::{Config, Result};
+use crate::mint::Choice;
+use crate::text::quoted;
+use crate::{Config, ErrorKind, Result};
 
 #[derive(clap::Args)]
 pub(super) struct Recover {
@@ -11,6 +13,9 @@ pub(super) struct Recover {
     /// Only this tag; may be repeated
     #[arg(long, value_name = "NAME")]
     tag: Vec<String>,
+    /// Not this tag; may be repeated
+    #[arg(long, value_name = "NAME", conflicts_with = "tag")]
+    except: Vec<String>,
     /// Show what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -31,27 +36,36 @@ struct Row {
 impl Recover {
     pub async fn run(self, config: Config) -> Result<()> {
         settings::with_store(config, false, async |node, _| {
-            let (skipped, mut rows) = (
-                node.skip_all(self.skip, self.tag, self.dry_run).await?,
-                Vec::new(),
-            );
+            let choice = Choice { only: self.tag.clone(), except: self.except.clone() };
+            let mut skipped = node.skip_all(self.skip, choice.clone(), true).await?;
+            let lost = skipped.iter().flatten().find(|tag| tag.is_final && self.tag.is_empty());
+            if let Some(name) = lost.filter(|_| !self.dry_run).map(|tag| quoted(&tag.name)) {
+                return Err(ErrorKind::Exhausted.with(format!(
+                    "nothing was changed: this would take every number of {name}, whose width cannot \
+                     be raised; give it a smaller --skip with --tag, and leave it out here with --except"
+                )));
+            }
+            if !self.dry_run {
+                skipped = node.skip_all(self.skip, choice, false).await?;
+            }
+            let mut rows = Vec::new();
             for (lane, tags) in node.lanes.iter().zip(skipped) {
                 let done = if self.dry_run {
                     "would raise"
                 } else {
                     "raised"
                 };
-                let raised = tags.iter().filter(|(_, from, to)| to > from).count();
+                let raised = tags.iter().filter(|tag| tag.to > tag.from).count();
                 output::note(format_args!(
                     "{done} {raised} of {} counters in {}",
                     tags.len(),
                     lane.location
                 ));
+                for tag in tags.iter().filter(|tag| tag.exhausts) {
+                    output::note(format_args!("that leaves {} exhausted", quoted(&tag.name)));
+                }
                 let offset = (lane.share.stride > 1).then_some(lane.share.offset);
-                rows.extend(tags.into_iter().map(|(name, from, to)| Row {
-                    name,
-                    from: from.to_string(),
-                    to: to.to_string(),
+                rows.extend(tags.into_iter().map(|tag| Row { name: tag.name, from: tag.from.to_string(), to: tag.to.to_string(),
                     lane: offset,
                 }));
             }

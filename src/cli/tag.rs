@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::apply::Apply;
+use super::apply::{self, Apply};
 use super::numbers::{Parse, Preview};
 use super::{output, settings};
 use crate::mint::{Change, Node};
@@ -31,6 +31,9 @@ pub(super) enum Tag {
         /// Print JSON
         #[arg(long)]
         json: bool,
+        /// Print a file for `tag apply`
+        #[arg(long, conflicts_with_all = ["json", "retired"])]
+        toml: bool,
     },
     /// Show one tag, with its stored counter
     Show(Named),
@@ -155,7 +158,8 @@ impl Tag {
 
     async fn on(self, node: &Arc<Node>) -> Result<()> {
         let (tag, done, change) = match self {
-            Self::List { retired, json } => return list(node, retired, json).await,
+            Self::List { toml: true, .. } => return apply::export(&node.all_tags(false).await?),
+            Self::List { retired, json, .. } => return list(node, retired, json).await,
             Self::Apply(_) | Self::Preview(_) => unreachable!("these open the store themselves"),
             Self::Show(tag) => return tag.print(&node.show_tag(&tag.name).await?),
             Self::Parse(parse) => return parse.run(node).await,

@@ -72,9 +72,9 @@ impl Jdbc {
                 "requiressl" => requires = is_on,
                 "verifyservercertificate" => verifies = Some(is_on),
                 "sslmode" => self.ssl_mode = Some(ssl_mode(&word)?),
-                // Without `=`, it may be the tail of a password.
-                _ if pair.contains('=') => self.ignored.push(key.into()),
-                _ => {}
+                // It may be the tail of the password.
+                _ if self.password.is_some() => self.ignored.push("(another)".into()),
+                _ => self.ignored.push(key.into()),
             }
         }
         // Connector/J 5.1, which Leaf uses, checks the certificate if `useSSL` is given as true.

@@ -17,6 +17,14 @@ pub(crate) struct LeafSettings {
     ignored_parameters: Vec<String>,
 }
 
+/// A line that does not look like a setting may be a password that has slipped off its own.
+fn shown((key, value): (String, String)) -> String {
+    match key.starts_with("leaf.") || (key.contains('.') && !value.is_empty()) {
+        true => key,
+        false => "(another line)".into(),
+    }
+}
+
 impl LeafSettings {
     pub fn read_into(config: &mut Config, path: &Path) -> Result<Self> {
         let file = path.display().to_string();
@@ -26,7 +34,7 @@ impl LeafSettings {
         let mut pairs: BTreeMap<_, _> = pairs.map_err(in_file)?.into_iter().collect();
         // Wider than Java's `parseBoolean`: a doubt must not switch off the check of the workers.
         let snowflakes = pairs.remove("leaf.snowflake.enable").unwrap_or_default();
-        let had_snowflakes = snowflakes.to_ascii_lowercase().contains("true");
+        let had_snowflakes = !matches!(&*snowflakes.trim().to_ascii_lowercase(), "" | "false");
         // Leaf's Spring Boot starter has the second names.
         let mut take = |key| {
             let value = pairs.remove(&format!("leaf.jdbc.{key}"));
@@ -41,6 +49,13 @@ impl LeafSettings {
             let user = user.ok_or_else(|| in_file("leaf.jdbc.username is missing".into()))?;
             config.database_url = Some(Secret::Inline(jdbc.urls(user.trim()).into()));
             if let Some(password) = take("password").or(jdbc.password) {
+                if ["${", "ENC("]
+                    .iter()
+                    .any(|start| password.starts_with(start))
+                    && password.ends_with(['}', ')'])
+                {
+                    return Err(in_file("the password is a placeholder, or is encrypted; remove it, and set database_password_file".into()));
+                }
                 config.database_password = Some(Secret::Inline(password.into()));
             }
             ignored_parameters = jdbc.ignored;
@@ -54,7 +69,7 @@ impl LeafSettings {
         Ok(Self {
             file,
             had_snowflakes,
-            ignored_keys: pairs.into_keys().collect(),
+            ignored_keys: pairs.into_iter().map(shown).collect(),
             ignored_parameters,
         })
     }
@@ -87,7 +102,7 @@ impl LeafSettings {
             return Ok(());
         }
         Err(bad_config(format!(
-            "{} has leaf.snowflake.enable=true, so set workers above the highest number that \
+            "{} has leaf.snowflake.enable on, so set workers above the highest number that \
              ZooKeeper has given Leaf, such as IDMINT_WORKERS=512..1024; those numbers only climb, \
              and end the names that `ls /snowflake/LEAF.NAME/forever` shows in zkCli.sh",
             self.file

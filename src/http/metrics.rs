@@ -4,8 +4,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use axum::extract::State;
+use axum::http::header::ACCEPT;
 use axum::http::{HeaderMap, HeaderValue};
 use axum::response::Response;
+use prometheus_client::encoding::{prometheus_text, text};
 
 use super::problem::Problem;
 use super::{Shared, aside, reply};
@@ -32,7 +34,7 @@ impl Errors {
 #[utoipa::path(
     get, path = "/metrics", tag = "operations", security((), ("metrics_token" = [])),
     responses(
-        (status = 200, description = "The metrics", body = String, content_type = "application/openmetrics-text"),
+        (status = 200, description = "The metrics", content((String = "text/plain"), (String = "application/openmetrics-text"))),
         (status = 401, description = "unauthorized", body = Problem, content_type = "application/problem+json"),
     ),
 )]
@@ -40,6 +42,12 @@ pub(super) async fn scrape(State(app): Shared, headers: HeaderMap) -> Result<Res
     if let Some(tokens) = &app.metrics_tokens {
         tokens.check(&headers)?;
     }
+    let accepts = |value: &HeaderValue| {
+        value
+            .to_str()
+            .is_ok_and(|types| types.contains("openmetrics-text"))
+    };
+    let is_open_metrics = headers.get_all(ACCEPT).iter().any(accepts);
     let render = move || {
         let mut registry = app.node.metrics();
         let errors = ErrorKind::ALL.iter().zip(&app.errors.0);
@@ -47,12 +55,19 @@ pub(super) async fn scrape(State(app): Shared, headers: HeaderMap) -> Result<Res
             errors.map(|(kind, count)| (vec![("code", kind.code().into())], count.load(Relaxed)));
         counters(&mut registry, "errors", "Requests that failed", errors);
         let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &registry)
-            .expect("a string takes any text");
-        text
+        let written = match is_open_metrics {
+            true => text::encode(&mut text, &registry),
+            false => prometheus_text::encode(&mut text, &registry),
+        };
+        written.map(|()| text).expect("a string takes any text")
+    };
+    let content_type = if is_open_metrics {
+        OPEN_METRICS
+    } else {
+        prometheus_text::CONTENT_TYPE
     };
     Ok(reply::response(
-        HeaderValue::from_static(OPEN_METRICS),
+        HeaderValue::from_static(content_type),
         aside(render).await.into(),
     ))
 }

@@ -115,10 +115,13 @@ fn complete(path: &str, method: &str, operation: &mut Value) {
         true => json!([{"admin_token": []}]),
         false => json!([{}, {"api_token": []}]),
     };
-    for status in codes_by_status()
-        .keys()
-        .filter(|status| is_admin || *status != "403")
-    {
+    let is_possible = |status: &&String| match status.as_str() {
+        "403" => is_admin,
+        // Leaf's routes answer these causes with 500.
+        "409" | "410" => !path.starts_with("/api/"),
+        _ => true,
+    };
+    for status in codes_by_status().keys().filter(is_possible) {
         operation["responses"][status] =
             json!({"$ref": format!("#/components/responses/{status}")});
     }

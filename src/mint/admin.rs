@@ -28,6 +28,10 @@ impl Knowledge for Node {
     fn now_ms(&self) -> i64 {
         self.wall_ms()
     }
+
+    fn store_ms(&self) -> i64 {
+        self.clock.store_ms()
+    }
 }
 
 impl Node {

@@ -219,14 +219,14 @@ impl Entry {
     /// The first ID that this node does not know to be reserved.
     pub fn known_counter(&self, now_ms: i64) -> i64 {
         let stored = self.companion.as_ref().map_or(1, |c| c.high.max(c.floor));
-        let mark = match self.periods {
-            None => self.mark(),
-            Some(_) => self
-                .buffer_at(now_ms)
-                .map(|buffer| buffer.mark())
-                .unwrap_or_default(),
+        let (stored, mark) = match self.periods {
+            None => (stored, Some(self.mark())),
+            Some(_) => (
+                self.span.0,
+                self.buffer_at(now_ms).map(|buffer| buffer.mark()),
+            ),
         };
-        stored.max(mark.highest.saturating_add(1))
+        stored.max(mark.map_or(0, |mark| mark.highest).saturating_add(1))
     }
 
     /// The share of the tag's IDs that lies below `counter`.

@@ -279,25 +279,7 @@ impl Node {
             0
         };
         if is_segment && tag.numbering.is_some() {
-            match tag.options.reset {
-                Some(_) => self.copy_periods(lane, name).await?,
-                None => lane.store.raise_counter(&row, row.counter()).await?,
-            }
-            let copy = lane.store.read_tag(name).await?.row.companion;
-            if let Some(copy) = copy.filter(|copy| copy.revision == 0 && gap > 0) {
-                let companion = row.companion.clone().map(|first| Companion {
-                    high: copy.high,
-                    ..first
-                });
-                let row = TagRow {
-                    companion,
-                    ..row.clone()
-                };
-                self.plan_skip(lane, row, Skip::after_rewind(gap))
-                    .await?
-                    .write()
-                    .await?;
-            }
+            self.copy_numbers(lane, &row, &tag, gap).await?;
         } else if let Some(leaf) = row.leaf.as_ref().filter(|_| is_segment) {
             let max_id = beyond(&row, row.counter(), gap, 10);
             lane.store
@@ -312,6 +294,35 @@ impl Node {
             lane.store.raise_counter(&row, row.counter()).await?;
         }
         Ok(row.leaf)
+    }
+
+    /// Gives a lane the counters of business numbers, unless it serves the tag already.
+    async fn copy_numbers(
+        &self,
+        lane: &Lane,
+        row: &TagRow,
+        tag: &Definition,
+        gap: u64,
+    ) -> StoreResult<()> {
+        let copy = lane.store.read_tag(&row.name).await?.row.companion;
+        let Some(copy) = copy.filter(|copy| copy.revision == 0) else {
+            return Ok(());
+        };
+        match tag.options.reset {
+            Some(_) => self.copy_periods(lane, &row.name, tag).await?,
+            None => lane.store.raise_counter(row, row.counter()).await?,
+        }
+        if gap == 0 {
+            return Ok(());
+        }
+        let mut row = row.clone();
+        row.companion
+            .iter_mut()
+            .for_each(|first| first.high = first.high.max(copy.high));
+        self.plan_skip(lane, row, Skip::after_rewind(gap))
+            .await?
+            .write()
+            .await
     }
 }
 

@@ -32,7 +32,7 @@ pub(crate) use node::{Node, Role};
 pub(crate) use nodes::{ListedNode, Nodes};
 pub(crate) use numbered::Printer;
 pub(crate) use numbers::{Parsed, Preview, preview};
-pub(crate) use operate::Change;
+pub(crate) use operate::{Change, Choice};
 pub(crate) use overview::{Overview, Search};
 pub(crate) use status::Status;
 

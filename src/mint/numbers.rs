@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::Node;
-use crate::number::{Key, Numbering};
+use crate::number::{Key, Numbering, Reading};
 use crate::secret::random_token;
 use crate::snowflake::DEFAULT_LAYOUT;
 use crate::tag::{Definition, Mode};
@@ -43,21 +43,35 @@ impl Node {
             Some(entry) => entry.companion.clone(),
             None => self.read_tag(name).await?.companion,
         };
-        let numbering = Definition::of(name, companion.as_ref())?
-            .numbering
-            .ok_or_else(|| {
-                ErrorKind::WrongMode.with(format!(
-                    "{} has no format and is not scrambled, so its IDs are as they read",
-                    quoted(name)
-                ))
-            })?;
-        let reading = numbering.read(typed).map_err(|fault| {
-            ErrorKind::BadRequest.with(format!(
-                "{} is no number of {}: {fault}",
-                quoted(typed),
+        let tag = Definition::of(name, companion.as_ref())?;
+        let numbering = tag.numbering.as_ref().ok_or_else(|| {
+            ErrorKind::WrongMode.with(format!(
+                "{} has no format and is not scrambled, so its IDs are as they read",
                 quoted(name)
             ))
         })?;
+        let generator = self.generators.get(tag.options.layout()).ok();
+        let generator = generator.filter(|_| tag.mode == Mode::Snowflake);
+        let has_its_own_date = |reading: Reading| {
+            let (id, mut text) = (reading.counter, String::new());
+            let Some(time) = generator.map(|generator| generator.setup.layout.time_of(id)) else {
+                return Ok(reading);
+            };
+            numbering.print(id, numbering.local(time), &mut text);
+            (text == reading.text)
+                .then_some(reading)
+                .ok_or("its date is not that of its ID".into())
+        };
+        let reading = numbering
+            .read(typed)
+            .and_then(has_its_own_date)
+            .map_err(|fault| {
+                ErrorKind::BadRequest.with(format!(
+                    "{} is no number of {}: {fault}",
+                    quoted(typed),
+                    quoted(name)
+                ))
+            })?;
         Ok(Parsed {
             tag: name.into(),
             text: reading.text,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Node;
 use super::lanes::cannot_use;
-use super::skip::Skip;
+use super::skip::{Skip, Skipped};
 use crate::Result;
 use crate::store::TagRow;
 use crate::tag::{self, Edit, Revised, View};
@@ -14,6 +14,20 @@ pub(crate) enum Change {
     Patch(Edit),
     Advance(i64),
     Retire,
+}
+
+/// Some tags by name: those in `only`, or with none there all, but not those in `except`.
+#[derive(Clone)]
+pub(crate) struct Choice {
+    pub only: Vec<String>,
+    pub except: Vec<String>,
+}
+
+impl Choice {
+    fn has(&self, name: &str) -> bool {
+        let is_among = |names: &[String]| names.iter().any(|other| other == name);
+        (self.only.is_empty() || is_among(&self.only)) && !is_among(&self.except)
+    }
 }
 
 impl Node {
@@ -77,26 +91,28 @@ impl Node {
         Ok(tags)
     }
 
-    /// Raises the counters of these tags, or with none of all, by `gap`, as far as their limits
-    /// allow. Returns each before and after, by lane.
+    /// Raises the chosen tags' counters by `gap`, as far as their limits allow. Returns them by lane.
     pub async fn skip_all(
         self: &Arc<Self>,
         gap: u64,
-        only: Vec<String>,
+        choice: Choice,
         dry_run: bool,
-    ) -> Result<Vec<Vec<(String, i64, i64)>>> {
+    ) -> Result<Vec<Vec<Skipped>>> {
         let skip = move |node: Arc<Self>| async move {
             for lane in &node.lanes[1..] {
                 node.open_lane(lane, false)
                     .await
                     .map_err(|error| cannot_use(lane, error))?;
             }
-            for name in &only {
+            for name in choice.only.iter().chain(&choice.except) {
                 node.registry().read(name).await?;
             }
             let (skip, mut skipped) = (Skip::by_hand(gap), Vec::new());
             for lane in &node.lanes {
-                skipped.push(node.skip(lane, skip, &only, dry_run).await?);
+                skipped.push(
+                    node.skip(lane, skip, |name| choice.has(name), dry_run)
+                        .await?,
+                );
             }
             Ok(skipped)
         };

@@ -50,6 +50,7 @@ struct TagOverview {
     limit: Option<String>,
     /// Set if the counter starts again in each such period.
     reset: Option<&'static str>,
+    format: Option<String>,
     /// The share of `start`..`limit` that is reserved or, for a snowflake tag, of its layout's time.
     used: Option<f64>,
     /// When a snowflake tag's layout runs out.
@@ -161,6 +162,7 @@ impl Node {
             counter: view.counter,
             limit: view.limit,
             reset: view.reset,
+            format: view.format,
         }
     }
 }

@@ -1,11 +1,15 @@
 //! The stored counters of tags with `reset`: showing, repairing, skipping and copying them.
 
+use std::collections::BTreeSet;
+
 use super::Node;
 use super::skip::beyond;
 use crate::number::Period;
 use crate::segment::Mark;
 use crate::store::{Lane, PeriodCounter, PeriodRow, Store, StoreResult, TagRow};
 use crate::tag::{Definition, View};
+
+const DAY_MS: i64 = 24 * 3_600_000;
 
 /// The definition in `row`, if that has periods.
 pub(super) fn periodic(row: &TagRow) -> Option<Definition> {
@@ -69,14 +73,19 @@ impl Node {
                     "writing back what the store has lost"
                 );
                 let to = beyond(row, mark.highest + 1, self.margin(&mark), 10);
-                store.raise_period(&row.name, period, to - 1).await?;
+                store
+                    .raise_period(&PeriodRow::new(&row.name, period, to - 1, 0))
+                    .await?;
             }
         }
         Ok(())
     }
 
-    /// The writes that skip every period which has begun by either clock, which will within
-    /// `ahead_ms`, or which has been used; and the present period's counter before and after them.
+    /// The writes of a skip, in their order, and the present period's counter before and after them.
+    ///
+    /// One gap covers all the periods that have begun by the store's clock: a node's own could be
+    /// years ahead. Each period near either clock, or in use after them, then skips by what is left
+    /// in it instead.
     pub(super) async fn plan_periods(
         &self,
         store: &dyn Store,
@@ -84,50 +93,72 @@ impl Node {
         skip: impl Fn(i64) -> i64,
         ahead_ms: i64,
     ) -> StoreResult<(Vec<PeriodRow>, i64, i64)> {
-        let Some(numbering) = &tag.numbering else {
-            return Ok((Vec::new(), 0, 0));
-        };
-        let latest_ms = self.wall_ms().max(self.clock.store_ms()) + self.clock.max_skew_ms();
-        let (now, begun) = (
-            numbering.period_at(self.wall_ms()),
-            numbering.period_at(latest_ms),
-        );
-        let floors = tag.floors();
-        let rows = store.periods(&[name], now.min(begun)).await?;
-        let counter = |period| PeriodCounter::among(&rows, name, period).counter(floors.of(period));
-        let write = |period, ceiling| PeriodRow {
-            tag: name.into(),
-            period,
-            ceiling,
-            skipped: 0,
-        };
-        let (from, to) = (counter(now), skip(counter(now)));
-        let earlier_gap = rows
+        let period_at = |unix_ms| tag.numbering.as_ref().map_or(0, |n| n.period_at(unix_ms));
+        let (wall_ms, store_ms) = (self.wall_ms(), self.clock.store_ms());
+        let offsets = [
+            -DAY_MS,
+            0,
+            self.clock.max_skew_ms(),
+            self.clock.max_skew_ms() + ahead_ms,
+        ];
+        let near = offsets
             .iter()
-            .find(|row| row.period == -begun)
-            .map_or(0, |row| row.ceiling);
-        let mut writes = vec![write(-begun, earlier_gap.saturating_add(to - from))];
-        let mut later: Vec<_> = rows.iter().map(|row| row.period).collect();
-        later.push(numbering.period_at(latest_ms + ahead_ms));
-        later.retain(|&period| period > begun);
-        writes.extend(
-            later
-                .into_iter()
-                .map(|period| write(period, skip(counter(period)) - 1)),
+            .flat_map(|offset| [wall_ms + offset, store_ms + offset]);
+        let mut near: BTreeSet<_> = near.map(period_at).collect();
+        let rows = store
+            .periods(&[name], near.first().copied().unwrap_or(0))
+            .await?;
+        near.extend(
+            rows.iter()
+                .map(|row| row.period)
+                .filter(|&period| period > 0),
         );
-        Ok((writes, from, to))
+
+        let (begun, floors, start) = (period_at(store_ms), tag.floors(), tag.options.start());
+        let (gap, earlier) = (
+            skip(start) - start,
+            rows.iter().find(|row| row.period == -begun),
+        );
+        let gaps = earlier.map_or(0, |row| row.ceiling).saturating_add(gap);
+        let counter = |period| PeriodCounter::among(&rows, name, period).counter(floors.of(period));
+        let settle = |period| {
+            let gaps = PeriodCounter::among(&rows, name, period).gaps;
+            let skipped = gaps.saturating_add(if period <= begun { gap } else { 0 });
+            PeriodRow::new(name, period, skip(counter(period)) - 1, skipped)
+        };
+        let writes = [PeriodRow::new(name, -begun, gaps, 0)]
+            .into_iter()
+            .chain(near.into_iter().map(settle));
+        let from = counter(period_at(wall_ms));
+        Ok((writes.collect(), from, skip(from)))
     }
 
     /// Raises a lane's periods to those of the first, which may have given out every residue.
-    pub(super) async fn copy_periods(&self, lane: &Lane, name: &str) -> StoreResult<()> {
-        let there = lane.store.periods(&[name], 0).await?;
-        for row in self.store.periods(&[name], 0).await? {
-            let is_there =
-                |copy: &PeriodRow| copy.period == row.period && copy.ceiling >= row.ceiling;
-            if !there.iter().any(is_there) {
-                lane.store
-                    .raise_period(name, row.period, row.ceiling)
-                    .await?;
+    pub(super) async fn copy_periods(
+        &self,
+        lane: &Lane,
+        name: &str,
+        tag: &Definition,
+    ) -> StoreResult<()> {
+        let (first, own) = (
+            self.store.periods(&[name], 0).await?,
+            lane.store.periods(&[name], 0).await?,
+        );
+        let (gaps, periods): (Vec<_>, Vec<_>) = first.iter().partition(|row| row.period < 0);
+        for gap in gaps {
+            lane.store.raise_period(gap).await?;
+        }
+        let (copied, floors) = (lane.store.periods(&[name], 0).await?, tag.floors());
+        for &PeriodRow { period, .. } in periods {
+            let [first, own, copied] =
+                [&first, &own, &copied].map(|rows| PeriodCounter::among(rows, name, period));
+            // Each of the two has its own gaps in it.
+            let counter = first
+                .counter(floors.of(period))
+                .max(own.counter(floors.of(period)));
+            let row = PeriodRow::new(name, period, counter - 1, copied.gaps);
+            if row != copied.row {
+                lane.store.raise_period(&row).await?;
             }
         }
         Ok(())

@@ -6,7 +6,6 @@
 //! so any of them may be repeated, or taken over from a node that has died.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::task::{JoinHandle, JoinSet};
@@ -191,7 +190,7 @@ impl Node {
     async fn finish(self: Arc<Self>, lane: Arc<Lane>, seen: History) -> StoreResult<()> {
         let gap = self.config.rewind_skip;
         let skipped = self
-            .skip(&lane, Skip::after_rewind(gap), &[], false)
+            .skip(&lane, Skip::after_rewind(gap), |_| true, false)
             .await?
             .len();
         let ended_ms = self.clock.store_ms();
@@ -229,22 +228,13 @@ impl Node {
     }
 }
 
-/// The companion to write back, if the store has lost a change, or the tag as this node has issued it.
+/// The companion to write back, if the store has lost a change, or has another tag in its place.
 fn lost_definition(entry: &Entry, stored: Option<&Companion>) -> Option<Companion> {
     let (ours, Some(stored)) = (entry.companion.clone()?, stored) else {
         return entry.companion.clone();
     };
-    let numbering = |companion| {
-        Definition::of(&entry.name, Some(companion))
-            .ok()
-            .map(|tag| tag.numbering)
-    };
-    // Registered anew, it may have another key, whose numbers could equal those that have left.
-    let is_other = stored.options != ours.options
-        && entry.issued.load(Relaxed) > 0
-        && numbering(stored)
-            .zip(numbering(&ours))
-            .is_some_and(|(theirs, ours)| theirs != ours);
+    let is_lost =
+        tag::prevails(&entry.name, &ours, stored).unwrap_or(stored.revision < ours.revision);
     let revision = ours.revision.max(stored.revision + 1);
-    (is_other || stored.revision < ours.revision).then_some(Companion { revision, ..ours })
+    is_lost.then_some(Companion { revision, ..ours })
 }

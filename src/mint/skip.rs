@@ -38,6 +38,17 @@ impl Skip {
     }
 }
 
+/// A tag's counter before and after a skip. With `reset`, it is that of the present period.
+#[derive(Debug)]
+pub(crate) struct Skipped {
+    pub name: String,
+    pub from: i64,
+    pub to: i64,
+    /// Whether the skip takes the last of its IDs, and whether nothing can then give it more.
+    pub exhausts: bool,
+    pub is_final: bool,
+}
+
 /// The skip of one tag on one store. Writing it twice skips once.
 pub(super) struct Plan {
     store: Arc<dyn Store>,
@@ -49,6 +60,24 @@ pub(super) struct Plan {
 }
 
 impl Plan {
+    fn outcome(&self) -> Skipped {
+        let Self { row, from, to, .. } = self;
+        let options = Definition::of(&row.name, row.companion.as_ref())
+            .unwrap_or_default()
+            .options;
+        let is_live = row.companion.as_ref().is_none_or(|c| !c.retired);
+        let exhausts = is_live && to > from && *to > options.limit();
+        Skipped {
+            name: row.name.clone(),
+            from: *from,
+            to: *to,
+            exhausts,
+            is_final: exhausts
+                && options.reset.is_none()
+                && options.capacity == Some(options.limit()),
+        }
+    }
+
     pub async fn write(self) -> StoreResult<()> {
         // Starting the whole skip again would add another gap to every other tag.
         let mut contest = Contest::default();
@@ -63,9 +92,7 @@ impl Plan {
         match &self.periods {
             Some(periods) => {
                 for period in periods.iter().filter(|period| period.ceiling > 0) {
-                    store
-                        .raise_period(&row.name, period.period, period.ceiling)
-                        .await?;
+                    store.raise_period(period).await?;
                 }
             }
             None if self.to == self.from => {}
@@ -81,21 +108,21 @@ impl Plan {
 }
 
 impl Node {
-    /// Skips the tags in `only`, or with none all. Returns each with its counter before and after.
+    /// Skips the tags whose names are chosen.
     pub(super) async fn skip(
         &self,
         lane: &Lane,
         skip: Skip,
-        only: &[String],
+        is_chosen: impl Fn(&str) -> bool,
         dry_run: bool,
-    ) -> StoreResult<Vec<(String, i64, i64)>> {
+    ) -> StoreResult<Vec<Skipped>> {
         let (mut skipped, mut after) = (Vec::new(), String::new());
         let is_wanted = |row: &TagRow| {
             let counts = row
                 .companion
                 .as_ref()
                 .is_none_or(|c| c.mode != Mode::Snowflake.name());
-            counts && (only.is_empty() || only.contains(&row.name))
+            counts && is_chosen(&row.name)
         };
         loop {
             let rows = lane.store.list_tags(&after, PAGE).await?;
@@ -103,7 +130,7 @@ impl Node {
             let mut writes = Vec::new();
             for row in rows.into_iter().filter(is_wanted) {
                 let plan = self.plan_skip(lane, row, skip).await?;
-                skipped.push((plan.row.name.clone(), plan.from, plan.to));
+                skipped.push(plan.outcome());
                 writes.extend((!dry_run).then(|| plan.write()));
             }
             self.each(writes).await?;

@@ -172,10 +172,12 @@ impl Node {
             let (old, companion) = (self.catalog.get(&row.name), row.companion.as_ref());
             let revision = |companion: Option<&Companion>| companion.map_or(0, |c| c.revision);
             // An older revision comes from a store that has lost writes, and will get ours back.
-            if old
-                .as_ref()
-                .is_some_and(|old| revision(old.companion.as_ref()) >= revision(companion))
-            {
+            let is_known = |old: &Arc<Entry>| {
+                let ours = old.companion.as_ref();
+                let prevails = |(new, ours)| tag::prevails(&row.name, new, ours) == Some(true);
+                revision(ours) >= revision(companion) && !companion.zip(ours).is_some_and(prevails)
+            };
+            if old.as_ref().is_some_and(is_known) {
                 return None;
             }
             let entry = Entry::new(self, &row.name, companion, old.as_deref());

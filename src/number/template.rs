@@ -128,7 +128,8 @@ impl Template {
                     let field = DATE_FIELDS.iter().find(|field| field.0 == letter).ok_or_else(|| {
                         format!(
                             "has %{letter} in its {{date}}, which takes %Y %y %m %d %j %F %H %M and \
-                             %S; a field of varying length could give two IDs the same text"
+                             %S, the fields of a fixed count of digits; one of varying length could give \
+                             two IDs the same text"
                         )
                     })?;
                     self.parts.push(Part::Date(letter, field.1));
@@ -159,6 +160,9 @@ impl Template {
         }
         if is_space(self.parts.first()) || is_space(self.parts.last()) {
             return Err("may not begin or end with a space".into());
+        }
+        if self.has("M") && !self.has("H") {
+            return Err("has %M, the minute, without %H; the month is %m".into());
         }
         let values = self
             .width

@@ -66,7 +66,7 @@ fn a_style_that_could_repeat_a_number_is_refused_with_the_reason() {
         ("{id}", day, None, "whole day"),
         ("{date:%m%d}{id}", day, None, "whole day"),
         ("{date:%Y%d}{id}", day, None, "whole day"),
-        ("{date:%Y%M%d}{id}", day, None, "whole day"),
+        ("{date:%Y%M%d}{id}", None, None, "the month is %m"),
         ("{date:%Y}{id}", month, None, "whole month"),
         ("{id:09}", None, Some(10), "too narrow"),
         ("{id}", None, Some(5), "6 to 18"),

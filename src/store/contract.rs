@@ -338,7 +338,7 @@ contract! {
         assert!(store.reserve_numbers(&tag.row, Some(&unused), 11).await.unwrap());
         assert!(!store.reserve_numbers(&tag.row, Some(&unused), 21).await.unwrap());
         for (period, ceiling) in [(-4, 1_000), (-5, 100), (-6, 30), (-6, 3), (4, 900), (5, 2)] {
-            store.raise_period("order", period, ceiling).await.unwrap();
+            store.raise_period(&PeriodRow::new("order", period, ceiling, 0)).await.unwrap();
         }
         let skipped = read().await;
         assert_eq!(skipped.counter(1), 141);
@@ -351,7 +351,7 @@ contract! {
         assert!(store.change_tag(&tag, &change()).await.unwrap());
         assert!(!store.reserve_numbers(&tag.row, Some(&read().await), 200).await.unwrap());
         fixture.sql("UPDATE idmint_store SET min_format = 9").await;
-        assert!(store.raise_period("order", 5, 999).await.is_err());
+        assert!(store.raise_period(&PeriodRow::new("order", 5, 999, 0)).await.is_err());
     }
 
     async fn a_layout_is_recorded_once(fixture) {

@@ -162,6 +162,10 @@ pub(super) trait Driver: Send + Sync {
     /// Queries for the server's settings and for each table's engine, by name and value.
     const SETTINGS: &'static [&'static str];
     const ENGINES: &'static str;
+    /// A query for each column of `leaf_alloc`: its name, its type, and 1 if an insert must give it.
+    const LEAF_COLUMNS: &'static str;
+    /// Statements that fail if the user may not create tables, and create none.
+    const MAY_CREATE: &'static str;
 
     /// An expression for the identity of the server, or of its cluster. It is right once connected.
     fn server(&self) -> &'static str;

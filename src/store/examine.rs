@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::columns::LEAF;
+use super::columns::{LEAF, merged};
 use super::driver::Priority::Control;
 use super::driver::{Driver, DriverError};
-use super::{StoreError, StoreResult, migrations};
+use super::{StoreError, StoreResult, TagRow, migrations};
+
+const MAX_LEAF_TAGS: u32 = 1_000_000;
 
 /// Each table, a column of it, and what a node does to it besides reading.
 const TABLES: [(&str, &str, &[&str]); 12] = [
@@ -37,6 +39,13 @@ pub(crate) struct Examination {
     pub denied: Vec<String>,
     /// Why `leaf_alloc` is not Leaf's table.
     pub leaf_fault: Option<String>,
+    /// The type of `max_id`, if it holds less than Leaf's.
+    pub narrow_counter: Option<String>,
+    /// Other columns of `leaf_alloc` without which no row can be inserted.
+    pub required_columns: Vec<String>,
+    /// The tags in `leaf_alloc`, if there is no store to list them yet.
+    pub leaf_tags: Option<Vec<TagRow>>,
+    pub may_create: bool,
     /// The server's clock, if it has one, read last of all; and how long that took.
     pub now_ms: Option<i64>,
     pub round_trip: Duration,
@@ -92,6 +101,28 @@ pub(super) async fn run<D: Driver>(driver: &D) -> StoreResult<Examination> {
         Err(DriverError::NoTable(_)) | Ok(_) => None,
         Err(error) => (!is_denial(&error)).then(|| StoreError::from(error).to_string()),
     };
+    for column in query(D::LEAF_COLUMNS).await? {
+        match &*column.text(0).to_lowercase() {
+            "max_id" => {
+                found.narrow_counter =
+                    Some(column.text(1)).filter(|kind| kind.ends_with("int") && kind != "bigint")
+            }
+            "biz_tag" | "step" | "description" => {}
+            _ => found
+                .required_columns
+                .extend((column.get(2) == Some("1")).then(|| column.text(0))),
+        }
+    }
+    if found.missing_migrations.is_none() {
+        let rows = query(&format!(
+            "SELECT {LEAF} FROM leaf_alloc LIMIT {MAX_LEAF_TAGS}"
+        ))
+        .await;
+        found.leaf_tags = rows.ok().map(|rows| merged(Vec::new(), &rows).collect());
+    }
+    found.may_create = !query(D::MAY_CREATE)
+        .await
+        .is_err_and(|error| is_denial(&error));
     let asked = Instant::now();
     let now = query(&format!("SELECT {}", D::NOW_MS)).await?;
     found.now_ms = now.first().and_then(|row| row.int(0).ok());

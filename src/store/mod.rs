@@ -188,8 +188,8 @@ pub(crate) trait PeriodStore: Send + Sync {
         period: Option<&PeriodCounter>,
         end: i64,
     ) -> StoreResult<bool>;
-    /// Raises a row's ceiling, and makes the row if it is missing.
-    async fn raise_period(&self, tag: &str, period: i64, ceiling: i64) -> StoreResult<()>;
+    /// Raises both of a row's numbers to these, and makes the row if it is missing.
+    async fn raise_period(&self, to: &PeriodRow) -> StoreResult<()>;
 }
 
 /// The part of a store that notices lost writes, repairs them, and is copied between lanes.

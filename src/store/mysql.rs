@@ -86,6 +86,10 @@ impl Driver for MySql {
     ];
     const ENGINES: &'static str =
         "SELECT table_name, engine FROM information_schema.tables WHERE table_schema = DATABASE()";
+    const LEAF_COLUMNS: &'static str = "SELECT column_name, data_type, is_nullable = 'NO' AND column_default IS NULL AND extra = '' \
+        FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = 'leaf_alloc'";
+    const MAY_CREATE: &'static str =
+        "PREPARE probe FROM 'CREATE TABLE idmint_probe (a INT)'; DEALLOCATE PREPARE probe";
 
     fn server(&self) -> &'static str {
         self.connector.identity()

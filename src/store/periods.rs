@@ -18,13 +18,24 @@ use super::driver::{Driver, Row, RowUpdate, Value};
 use super::sql::{SqlStore, marks};
 use super::{PeriodStore, StoreResult, TagRow};
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct PeriodRow {
     pub tag: String,
     /// Negative for a gap.
     pub period: i64,
     pub ceiling: i64,
     pub skipped: i64,
+}
+
+impl PeriodRow {
+    pub fn new(tag: &str, period: i64, ceiling: i64, skipped: i64) -> Self {
+        Self {
+            tag: tag.into(),
+            period,
+            ceiling,
+            skipped,
+        }
+    }
 }
 
 /// What the store holds of one period.
@@ -44,11 +55,7 @@ impl PeriodCounter {
             own().find(|row| row.period == period),
             own().filter(|row| row.period <= -period),
         );
-        let new = || PeriodRow {
-            tag: tag.into(),
-            period,
-            ..PeriodRow::default()
-        };
+        let new = || PeriodRow::new(tag, period, 0, 0);
         Self {
             row: stored.cloned().unwrap_or_else(new),
             is_stored: stored.is_some(),
@@ -124,13 +131,14 @@ impl<D: Driver> PeriodStore for SqlStore<D> {
         self.update(Normal, &[self.fence(), tag, row]).await
     }
 
-    async fn raise_period(&self, tag: &str, period: i64, ceiling: i64) -> StoreResult<()> {
-        let raise = || {
-            self.update_held(
-                Normal,
-                vec![period_row(tag, period).raise("ceiling", ceiling)],
-            )
+    async fn raise_period(&self, to: &PeriodRow) -> StoreResult<()> {
+        let (tag, period) = (&to.tag, to.period);
+        let row = || {
+            period_row(tag, period)
+                .raise("ceiling", to.ceiling)
+                .raise("term", to.skipped)
         };
+        let raise = || self.update_held(Normal, vec![row()]);
         if raise().await? {
             return Ok(());
         }

@@ -168,7 +168,6 @@ impl<D: Driver> SqlStore<D> {
 #[async_trait]
 impl<D: Driver> Store for SqlStore<D> {
     async fn open(&self, opening: Opening<'_>) -> StoreResult<usize> {
-        const HINT: &str = "run `idmint migrate` once as a user who may create tables";
         self.format.get_or_init(|| {
             if opening.as_lane {
                 LANE_FORMAT
@@ -178,7 +177,7 @@ impl<D: Driver> Store for SqlStore<D> {
         });
         let history = match self.query(Control, migrations::HISTORY, &[]).await {
             Err(DriverError::NoTable(_)) => Vec::new(),
-            history => history?,
+            history => history.map_err(with_hint)?,
         };
         // Before anything is written to what may be the wrong database.
         if let Some(expected) = opening.expect_id {
@@ -190,12 +189,7 @@ impl<D: Driver> Store for SqlStore<D> {
         }
         let missing = migrations::missing(&history).count();
         if missing > 0 {
-            self.driver.migrate().await.map_err(|e| match e.into() {
-                StoreError::Refused(reason) if reason.contains("denied") => {
-                    StoreError::Refused(format!("{reason}; {HINT}"))
-                }
-                other => other,
-            })?;
+            self.driver.migrate().await.map_err(with_hint)?;
         }
         let id = self.info().await?.id;
         self.id.get_or_init(|| id);
@@ -491,6 +485,17 @@ impl<D: Driver> Store for SqlStore<D> {
             vec![row.set("reserved_until", slot.reserved_until_ms)],
         )
         .await
+    }
+}
+
+fn with_hint(error: DriverError) -> StoreError {
+    const HINT: &str =
+        "run `idmint migrate` once as a user who may create tables, and see `idmint doctor`";
+    match error.into() {
+        StoreError::Refused(reason) if reason.contains("command denied") => {
+            StoreError::Refused(format!("{reason}; {HINT}"))
+        }
+        other => other,
     }
 }
 

@@ -107,6 +107,8 @@ impl Driver for Sqlite {
         "SELECT 'journal_mode', journal_mode FROM pragma_journal_mode",
     ];
     const ENGINES: &'static str = "SELECT name, NULL FROM sqlite_schema WHERE type = 'table'";
+    const LEAF_COLUMNS: &'static str = "SELECT name, 'bigint', \"notnull\" AND dflt_value IS NULL FROM pragma_table_info('leaf_alloc')";
+    const MAY_CREATE: &'static str = "SELECT 1";
 
     fn server(&self) -> &'static str {
         "''"

@@ -5,7 +5,7 @@ use super::stored::{
     DEFAULT_LAYOUT, DEFAULT_SECTIONS, Definition, Fence, MAX_LIMIT, MAX_SECTIONS, Mode, Options,
     check_style,
 };
-use crate::number::{Key, Numbering, Style};
+use crate::number::{Key, Numbering, Period, Style};
 use crate::store::{TagChange, TagRow};
 use crate::text::quoted;
 use crate::{Error, ErrorKind, Result};
@@ -21,7 +21,9 @@ pub(crate) trait Knowledge: Send + Sync {
     fn fallback_bound(&self, layout: &str) -> Result<i64>;
     /// A name that differs only by case, also among the rows that came by SQL.
     fn near(&self, name: &str) -> Option<String>;
+    /// The node's clock, and the store's.
     fn now_ms(&self) -> i64;
+    fn store_ms(&self) -> i64;
 }
 
 fn bad(detail: String) -> Error {
@@ -186,7 +188,9 @@ pub(super) fn to_spec(
     let (is_snowflake, is_sequence) = (spec.mode == Mode::Snowflake, spec.mode == Mode::Sequence);
     let style = spec.stored_style();
     let has_leaf = spec.mode == Mode::Segment && style.is_plain();
-    let options = Options {
+    let registered_ms =
+        (!style.is_plain()).then(|| old.registered_ms.unwrap_or_else(|| node.store_ms()));
+    let mut options = Options {
         start: spec.start,
         limit: spec.limit,
         max_step: spec.max_step,
@@ -200,9 +204,21 @@ pub(super) fn to_spec(
         reset: style.reset,
         timezone: style.timezone,
         scramble: old.scramble,
+        registered_ms,
         advanced: old.advanced.clone(),
         capacity: None,
     };
+    // The present period may have been begun higher for a reason, such as a restore.
+    if let Ok(Some(numbering)) = spec.numbering()
+        && options.reset.is_some()
+        && options.start() < old.start()
+    {
+        advance_period(
+            &mut options,
+            numbering.period_at(node.now_ms()),
+            old.start(),
+        );
+    }
     if is_snowflake && options.layout != old.layout {
         node.check_layout(options.layout())?;
         spec.check_fits(node.fallback_bound(options.layout()).unwrap_or(0))
@@ -268,6 +284,14 @@ pub(super) fn keeping(row: &TagRow) -> TagChange {
     }
 }
 
+fn advance_period(options: &mut Options, period: Period, to: i64) {
+    let floor = options.advanced.remove(&period).unwrap_or(to).max(to);
+    if options.advanced.len() >= MAX_ADVANCED {
+        options.advanced.pop_first();
+    }
+    options.advanced.insert(period, floor);
+}
+
 /// The change that raises the counter, so that no node issues less than `to`. Of a tag with
 /// periods, it raises that of the present one.
 pub(super) fn advance(row: &TagRow, to: i64, now_ms: i64) -> Result<TagChange> {
@@ -296,12 +320,7 @@ pub(super) fn advance(row: &TagRow, to: i64, now_ms: i64) -> Result<TagChange> {
         )));
     }
     if let Some(numbering) = numbering.filter(|_| options.reset.is_some()) {
-        let period = numbering.period_at(now_ms);
-        let floor = options.advanced.remove(&period).unwrap_or(to).max(to);
-        if options.advanced.len() >= MAX_ADVANCED {
-            options.advanced.pop_first();
-        }
-        options.advanced.insert(period, floor);
+        advance_period(&mut options, numbering.period_at(now_ms), to);
         let options = serde_json::to_string(&options).expect("options are plain data");
         return Ok(TagChange {
             options,

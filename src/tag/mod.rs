@@ -16,5 +16,7 @@ pub(crate) use spec::Edit;
 pub use spec::TagSpec;
 #[cfg(test)]
 pub(crate) use spec::{FIELDS, READ_ONLY};
-pub(crate) use stored::{Counter, Definition, Floors, Mode, invalid, retired, share_used};
+pub(crate) use stored::{
+    Counter, Definition, Floors, Mode, invalid, prevails, retired, share_used,
+};
 pub(crate) use view::{Revised, View};

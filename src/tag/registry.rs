@@ -54,7 +54,10 @@ impl Registry<'_> {
             match intent {
                 Intent::Ensure if exists => return Ok(Revised::of(Some(row), row)),
                 Intent::Create if live => {
-                    let detail = format!("the tag {} exists; change it instead", quoted(name));
+                    let detail = match change::fixed_difference(spec, &old) {
+                        Some(difference) => format!("the tag exists, and {difference}"),
+                        None => format!("the tag {} exists; change it instead", quoted(name)),
+                    };
                     return Err(ErrorKind::TagExists.with(detail));
                 }
                 _ => {}

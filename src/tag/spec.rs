@@ -1,6 +1,6 @@
 //! A tag as a user describes it.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::stored::{MAX_LIMIT, Mode};
 use crate::number::{Reset, Style};
@@ -164,6 +164,31 @@ impl TagSpec {
     pub fn scramble(mut self, digits: u32) -> Self {
         self.style.digits = Some(digits);
         self
+    }
+
+    /// The fields that are not at their defaults, as [`Self::set`] reads them.
+    pub(crate) fn fields(&self) -> impl Iterator<Item = (&'static str, Value)> {
+        let values: [Value; FIELDS.len()] = [
+            json!(self.name),
+            json!(Some(self.mode.name()).filter(|_| self.mode != Mode::Segment)),
+            json!(Some(&self.description).filter(|text| !text.is_empty())),
+            json!(self.start),
+            json!(self.limit),
+            json!(self.step),
+            json!(self.max_step),
+            json!(self.warm.then_some(true)),
+            json!(self.layout),
+            json!(self.fallback),
+            json!(self.sections),
+            json!(self.style.format),
+            json!(self.style.reset),
+            json!(self.style.timezone),
+            json!(self.style.digits),
+        ];
+        FIELDS
+            .into_iter()
+            .zip(values)
+            .filter(|(_, value)| !value.is_null())
     }
 
     /// Sets one field as written in JSON or TOML. Null gives it its default.

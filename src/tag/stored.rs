@@ -80,6 +80,9 @@ pub(crate) struct Options {
     pub timezone: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scramble: Option<Scramble>,
+    /// When a tag with business numbers was first registered, by the store's clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub registered_ms: Option<i64>,
     /// How far the last few periods that were advanced have been.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub advanced: BTreeMap<Period, i64>,
@@ -226,7 +229,7 @@ impl Definition {
 
     pub fn floors(&self) -> Floors {
         Floors {
-            all: self.floor,
+            all: self.options.start(),
             advanced: self.options.advanced.clone(),
         }
     }
@@ -303,6 +306,20 @@ impl Counter {
             numbering: tag.numbering,
         })
     }
+}
+
+/// A store that has lost a tag lets it be registered again, perhaps with another key, whose numbers
+/// could equal those that have left. If `a` and `b` are two such tags, this says whether `a` is the
+/// one to keep: the earlier of those with business numbers, whatever their revisions.
+pub(crate) fn prevails(name: &str, a: &Companion, b: &Companion) -> Option<bool> {
+    if a.options == b.options {
+        return None;
+    }
+    let [a, b] = [a, b].map(|companion| Definition::of(name, Some(companion)).ok());
+    let rank = |tag: &Definition| (tag.numbering.is_none(), tag.options.registered_ms);
+    a.zip(b)
+        .filter(|(a, b)| a.numbering != b.numbering && rank(a) != rank(b))
+        .map(|(a, b)| rank(&a) < rank(&b))
 }
 
 /// Which of a style's fields go with which mode.

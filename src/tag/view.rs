@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::stored::{Definition, Floors, Mode};
+use crate::TagSpec;
 use crate::number::{Numbering, Period, Reset};
 use crate::store::{PeriodCounter, TagRow};
 
@@ -39,6 +40,9 @@ pub(crate) struct View {
     /// The present period, which `counter` is that of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub period: Option<String>,
+    /// The fields that would register it as it is.
+    #[serde(skip)]
+    pub spec: TagSpec,
     /// What [`Self::set_period`] needs. Until then, a tag with periods has no counter.
     #[serde(skip)]
     pub periodic: Option<(Arc<Numbering>, Floors)>,
@@ -70,6 +74,7 @@ impl View {
         let counts = definition.mode != Mode::Snowflake;
         let id = |id: i64| counts.then(|| id.to_string());
         Self {
+            spec: spec.clone(),
             name: spec.name,
             mode: spec.mode.name().into(),
             description: spec.description,

@@ -96,3 +96,36 @@ fn a_file_with_one_bad_tag_changes_nothing() {
         .run("tag apply tags.toml")
         .fails(1, "add --config tags.toml");
 }
+
+#[test]
+fn an_exported_file_matches_the_store_and_builds_the_same_tags_in_another() {
+    let (database, other) = (Database::mysql(), Database::sqlite());
+    for flags in [
+        "a --start 5 --limit 900 --step 7 --max-step 70 --warm --fallback js-safe",
+        "b --mode snowflake --layout weibo --description \"\\订\t\u{7f}",
+        "c --mode sequence --sections 3",
+        "d --format {date}{id} --reset day --timezone Asia/Shanghai --scramble 7",
+    ] {
+        run(&database, &format!("tag add {flags}")).out();
+    }
+    database.sql("INSERT INTO leaf_alloc (biz_tag, step, description) VALUES ('e', 2000, 'Leaf')");
+    let file = run(&database, "tag list --toml");
+    for (store, changes) in [(&database, 0), (&other, 5)] {
+        let setup = store.node();
+        setup.write("tags.toml", file.out());
+        assert_eq!(
+            setup.run("tag apply tags.toml --json").json()["changes"]
+                .as_array()
+                .unwrap()
+                .len(),
+            changes
+        );
+        assert_eq!(setup.run("tag list --toml").out(), file.out());
+    }
+    run(&other, "tag advance e 500").out();
+    assert!(
+        run(&other, "tag set e --limit 100")
+            .err
+            .contains("the tag is exhausted")
+    );
+}

@@ -145,3 +145,56 @@ fn a_wrong_clock_and_tags_or_layouts_near_their_end_are_reported() {
         &[&tags[..], &[("fail layouts", "these settings lack")]].concat(),
     );
 }
+
+#[test]
+fn a_database_that_only_leaf_has_used_is_examined_before_any_change() {
+    let database = Database::mysql();
+    assert_faults(&database.node(), &[("warn schema", "wrong database")]);
+    database.sql(&format!(
+        "CREATE TABLE leaf_alloc (biz_tag VARCHAR(128) PRIMARY KEY, max_id INT NOT NULL, step INT NOT NULL, \
+             description TEXT, owner VARCHAR(20) NOT NULL, team VARCHAR(20)); \
+         INSERT INTO leaf_alloc VALUES ('order', 1, 10, '', '', ''), ('zero', 1, 0, '', '', ''); \
+         CREATE USER leaf@'%' IDENTIFIED BY 'p@ss/w0rd'; \
+         GRANT SELECT, INSERT, UPDATE, DELETE ON {}.* TO leaf@'%'",
+        database.name()
+    ));
+    let setup = Setup::new("")
+        .without("IDMINT_DATABASE_URL")
+        .flags("--leaf-properties leaf.properties");
+    let (port, name) = (database.server().port.number, database.name());
+    setup.write(
+        "leaf.properties",
+        &format!(
+            "leaf.jdbc.url=jdbc:mysql://127.0.0.1:{port}/{name}\nleaf.jdbc.username=leaf\n\
+         leaf.jdbc.password=p@ss/w0rd\nstray-secret\nleaf.snowflake.enable=${{ON}}"
+        ),
+    );
+    assert_faults(
+        &setup,
+        &[
+            ("fail grants", "may not create tables"),
+            ("warn schema", "leaf_alloc has 2 tags"),
+            ("warn schema", "max_id is int"),
+            ("warn schema", "a value for owner, so"),
+            ("fail tags", "\"zero\""),
+            ("fail workers", "set workers above"),
+        ],
+    );
+    let log = setup.run("doctor").err;
+    assert!(
+        log.contains("(another line)") && !log.contains("secret"),
+        "{log}"
+    );
+    assert_eq!(database.sql("SHOW TABLES"), ["leaf_alloc"]);
+}
+
+#[test]
+fn a_row_from_which_leaf_would_serve_a_tag_with_business_numbers_is_reported() {
+    let database = Database::sqlite();
+    run(&database, "tag add order --scramble 10").out();
+    database.sql("INSERT INTO leaf_alloc (biz_tag, step) VALUES ('order', 10)");
+    assert_faults(
+        &database.node(),
+        &[("warn tags", "also has a row in leaf_alloc")],
+    );
+}

@@ -119,6 +119,13 @@ fn prometheus_reads_any_name_and_has_every_metric_that_an_alert_uses() {
     };
     node.id(&format!("/segment/{}", escaped(name)));
 
+    let mut promtool = Command::new(find_program(&["promtool"]));
+    ran(
+        promtool.args(["check", "metrics"]),
+        node.get("/metrics").body.as_bytes(),
+    )
+    .out();
+
     let (port, setup) = (Port::new(), node.setup());
     let job = json!({"job_name": "idmint", "scrape_interval": "1s", "static_configs": [{"targets": [node.address()]}]});
     setup.write(

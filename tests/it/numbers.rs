@@ -79,6 +79,13 @@ fn a_snowflake_is_printed_with_its_own_date() {
     };
     let ids: Vec<i64> = numbers.iter().flatten().map(id).collect();
     assert_distinct(&ids);
+    node.register(json!({"name": "dated", "mode": "snowflake", "format": "{date}-{id}"}));
+    node.admin_raw(
+        "GET",
+        &format!("/tags/dated/parse/20200101-{}", ids[0]),
+        b"",
+    )
+    .problem(400, "bad_request", "not that of its ID");
     assert!(ids.iter().all(|&id| {
         node.get(&format!("/decode/{id}"))
             .body
@@ -175,15 +182,18 @@ fn nothing_that_gives_integers_gives_the_bare_counter() {
         node.get(&format!("/segment/{tag}")).expect(200);
         node.get(&format!("/range/{tag}?count=5"))
             .problem(409, "wrong_mode", "text");
+        let mut handle = mint.handle(tag);
         let refusals = [
             block_on(mint.next(tag)).unwrap_err(),
             block_on(mint.batch(tag, 2)).unwrap_err(),
-            mint.handle(tag).next_blocking().unwrap_err(),
+            handle.next_blocking().unwrap_err(),
+            // By now it would have the segment.
+            handle.next_blocking().unwrap_err(),
             client.handle(tag).next_blocking().unwrap_err(),
         ];
         assert_eq!(
             refusals.map(|error| error.kind()),
-            [ErrorKind::WrongMode; 4]
+            [ErrorKind::WrongMode; 5]
         );
     }
     node.get("/snowflake/hidden")

@@ -5,11 +5,13 @@ use crate::support::*;
 /// Its numbers are integers: the day, and eight digits.
 const DAILY: &str = "format = '{date}{id:08}', reset = 'day', step = 50, max_step = 50";
 const DAY: i64 = 100_000_000;
-const FIRST: i64 = 20_270_301 * DAY;
-const SECOND: i64 = 20_270_302 * DAY;
-const NOON: &str = "2027-03-01T12:00:00Z";
-const NEXT_NOON: &str = "2027-03-02T12:00:00Z";
-const BEFORE_MIDNIGHT: &str = "2027-03-01T23:52:00Z";
+const FIRST: i64 = 20_770_301 * DAY;
+const SECOND: i64 = 20_770_302 * DAY;
+/// The database keeps the real time, which lies between these two.
+const PAST: &str = "2026-03-01T12:00:00Z";
+const NOON: &str = "2077-03-01T12:00:00Z";
+const NEXT_NOON: &str = "2077-03-02T12:00:00Z";
+const BEFORE_MIDNIGHT: &str = "2077-03-01T23:52:00Z";
 
 fn at(setup: Setup, time: &str) -> Setup {
     setup.clock(&Setup::offset_to(time))
@@ -105,7 +107,7 @@ fn the_next_period_is_fetched_before_it_begins() {
     assert_eq!(node.id("/segment/order"), FIRST + 1);
     turn_clock(node.setup(), BEFORE_MIDNIGHT);
     until("both have the next day", || {
-        node.log().matches("period=20270302").count() == 2
+        node.log().matches("period=20770302").count() == 2
     });
     // A range counts once a heartbeat has followed it.
     until("the ranges are delivered", || {
@@ -130,17 +132,17 @@ fn a_clock_that_goes_back_continues_the_counter_of_that_day() {
         let mut numbers = Vec::new();
         // More days than a node keeps buffers for.
         for day in (1..=12).chain([1, 12, 2]) {
-            turn_clock(node.setup(), &format!("2027-03-{day:02}T12:00:00Z"));
+            turn_clock(node.setup(), &format!("2077-03-{day:02}T12:00:00Z"));
             numbers.push(node.id("/segment/order"));
-            assert_eq!(numbers.last().unwrap() / DAY, 20_270_300 + day);
+            assert_eq!(numbers.last().unwrap() / DAY, 20_770_300 + day);
         }
         node = node.crash().start();
         numbers.extend(batch(&node, "order"));
         assert_distinct(&numbers);
         assert!(numbers[..12].iter().all(|number| number % DAY == 1));
 
-        assert_eq!(node.id("/segment/short"), 271);
-        turn_clock(node.setup(), "2127-03-01T12:00:00Z");
+        assert_eq!(node.id("/segment/short"), 771);
+        turn_clock(node.setup(), "2177-03-01T12:00:00Z");
         node.get("/segment/short")
             .problem(503, "clock", "2000 to 2099");
     }
@@ -158,14 +160,14 @@ fn exhaustion_and_an_advance_end_with_their_period() {
             .start()
     };
     let (a, b) = (start(), start());
-    assert_eq!(a.id("/segment/order"), 20_270_301_005);
+    assert_eq!(a.id("/segment/order"), 20_770_301_005);
     b.id("/segment/order");
     let advance = |to: i64| {
         a.admin("POST", "/tags/order/advance", json!({"to": to}))
             .expect(200)
             .json()
     };
-    assert_eq!(advance(990)["period"], "2027-03-01");
+    assert_eq!(advance(990)["period"], "2077-03-01");
     advance(20);
     let_changes_spread();
     let rest = |node: &Node| {
@@ -175,13 +177,13 @@ fn exhaustion_and_an_advance_end_with_their_period() {
     };
     let mut last = [rest(&b), rest(&a)].concat();
     last.sort_unstable();
-    assert!(last.into_iter().eq(20_270_301_990..=20_270_301_999));
+    assert!(last.into_iter().eq(20_770_301_990..=20_770_301_999));
     a.get("/segment/order")
         .problem(409, "exhausted", "until the next day");
     assert_eq!(a.admin_get("/tags")["tags"][0]["counter"], "1000");
     turn_clock(a.setup(), NEXT_NOON);
     assert_eq!(a.admin_get("/tags/order")["counter"], "5");
-    assert_eq!(a.id("/segment/order"), 20_270_302_005);
+    assert_eq!(a.id("/segment/order"), 20_770_302_005);
 }
 
 /// With no gap, only the node's own marks stand between the two and a repeat.
@@ -220,6 +222,7 @@ fn a_restore_under_running_nodes_brings_back_the_periods_and_the_keys_that_it_la
     assert_distinct(&[first_day, batch(&b, "order")].concat());
 }
 
+/// The node that knows the first key has issued nothing itself, and the revisions do not favour it.
 #[test]
 fn a_lost_tag_that_is_registered_again_with_another_key_gets_the_first_one_back() {
     let database = Database::mysql();
@@ -228,28 +231,32 @@ fn a_lost_tag_that_is_registered_again_with_another_key_gets_the_first_one_back(
         .set("rewind_skip", "0")
         .tag("hidden", "scramble = 6")
         .start();
-    let before = a.get("/segment/hidden?count=20000").ids();
+    let before = run(&database, "next hidden --count 20000");
     proxy.cut();
     // As a dump from before the store had its secret would leave it.
-    database.sql("DELETE FROM idmint_tag WHERE name = 'hidden'; UPDATE idmint_tag SET description = ''; DELETE FROM idmint_node");
+    database.sql(
+        "DELETE FROM idmint_tag WHERE name = 'hidden'; UPDATE idmint_tag SET description = ''; \
+         DELETE FROM idmint_node",
+    );
     let b = database
         .node()
         .set("rewind_skip", "0")
         .tag("hidden", "scramble = 6")
         .start();
-    b.admin(
-        "PATCH",
-        "/tags/hidden",
-        json!({"description": "a later revision"}),
-    )
-    .expect(200);
     proxy.heal();
-    until_settled(&a);
-    until_settled(&b);
-    let after = eventually("the second node serves", || {
-        Some(b.get("/segment/hidden?count=20000")).filter(|answer| answer.status == 200)
-    });
-    assert_distinct(&[before, after.ids()].concat());
+    let mut numbers: Vec<i64> = before
+        .out()
+        .lines()
+        .map(|line| line.parse().unwrap())
+        .collect();
+    for node in [&a, &b] {
+        until_settled(node);
+    }
+    run(&database, "tag advance hidden 20001").out();
+    for node in [&a, &b] {
+        numbers.extend((0..10).flat_map(|_| batch(node, "hidden")));
+    }
+    assert_distinct(&numbers);
 }
 
 #[test]
@@ -267,7 +274,7 @@ fn no_range_is_printed_with_a_key_that_the_store_no_longer_has() {
 #[test]
 fn recover_skips_the_periods_that_have_begun_and_a_lost_tag_gets_its_key_again() {
     let database = Database::mysql();
-    let setup = at(database.node(), "2027-02-20T12:00:00Z")
+    let setup = at(database.node(), "2077-02-20T12:00:00Z")
         .tag("order", &format!("{DAILY}, start = 70000"));
     let setup = setup.tag("other", "").start().stop();
     let dump = database.dump();
@@ -309,8 +316,8 @@ fn recover_skips_the_periods_that_have_begun_and_a_lost_tag_gets_its_key_again()
     );
     turn_clock(node.setup(), NOON);
     assert_distinct(&[numbers, batch(&node, "order")].concat());
-    turn_clock(node.setup(), "2027-03-03T12:00:00Z");
-    assert_eq!(node.id("/segment/order"), 20_270_303 * DAY + 70_000);
+    turn_clock(node.setup(), "2077-03-03T12:00:00Z");
+    assert_eq!(node.id("/segment/order"), 20_770_303 * DAY + 70_000);
 }
 
 #[test]
@@ -326,7 +333,7 @@ fn after_a_failover_the_gap_covers_a_period_that_a_silent_node_may_have_fetched(
     assert_eq!(node.eventual_id("/segment/few"), 100);
     for (time, number) in [
         (NEXT_NOON, SECOND + 5_001),
-        ("2027-03-03T12:00:00Z", 20_270_303 * DAY + 1),
+        ("2077-03-03T12:00:00Z", 20_770_303 * DAY + 1),
     ] {
         turn_clock(node.setup(), time);
         assert_eq!(node.id("/segment/order"), number);
@@ -365,7 +372,9 @@ fn lanes_share_each_period_also_one_that_began_before_them_or_that_a_lane_forget
     a.stop();
     // B has issued nothing, so only the copied counters keep it above the old node.
     first.server().kill();
-    take(&b);
+    for _ in 0..3 {
+        take(&b);
+    }
     b.stop();
 
     // The second lane loses both tags, while no node that has used it is running.
@@ -385,4 +394,91 @@ fn lanes_share_each_period_also_one_that_began_before_them_or_that_a_lane_forget
         numbers[0][500..1_000].iter().all(|number| number % 2 == 0)
             && numbers[0][1_000..].iter().all(|number| number % 2 == 1)
     );
+}
+
+#[test]
+fn a_skip_by_a_wrong_clock_or_at_midnight_takes_from_each_period_what_it_should() {
+    let database = Database::mysql();
+    let setup = at(database.node(), "2077-03-01T23:59:57Z").set("max_clock_skew", "1h");
+    setup
+        .run("tag add order --format {date}{id:02} --reset day")
+        .out();
+    turn_clock(&setup, BEFORE_MIDNIGHT);
+    setup.run("next order --count 99").out();
+    setup.run("recover --skip 50").out();
+    turn_clock(&setup, NEXT_NOON);
+    assert_eq!(setup.run("next order").out(), "2077030251\n");
+
+    turn_clock(&setup, "2087-03-01T12:00:00Z");
+    assert!(
+        setup
+            .run("recover --skip 1000")
+            .err
+            .contains("leaves \"order\" exhausted")
+    );
+    turn_clock(&setup, "2086-03-01T12:00:00Z");
+    assert_eq!(setup.run("next order").out(), "2086030101\n");
+}
+
+#[test]
+fn one_gap_covers_the_past_periods_that_the_store_has_no_record_of_and_lanes_take_it_once() {
+    let (first, second) = (Database::own_mysql(), Database::sqlite());
+    let setup = first.node().clock("+0");
+    setup
+        .run("tag add order --format {date}{id:08} --reset day --start 70000")
+        .out();
+    setup.run("recover --skip 5000").out();
+    let counter = |setup: &Setup, time| {
+        turn_clock(setup, time);
+        setup.run("next order").out().trim().parse::<i64>().unwrap() % DAY
+    };
+    assert_eq!(
+        [PAST, PAST, NOON].map(|time| counter(&setup, time)),
+        [75_000, 75_001, 70_000]
+    );
+
+    let lanes = format!(
+        "[[lanes]]\nurl = '{}'\noffset = 1\n[[lanes]]\nurl = '{}'\noffset = 0",
+        first.url(),
+        second.url()
+    );
+    let setup = setup.without("IDMINT_DATABASE_URL").toml(&lanes);
+    setup.run("migrate").out();
+    first.server().kill();
+    let node = setup.start();
+    for (time, counter) in [(PAST, 75_002), ("2026-02-01T12:00:00Z", 75_000)] {
+        turn_clock(node.setup(), time);
+        assert_eq!(node.eventual_id("/segment/order") % DAY, counter);
+    }
+}
+
+#[test]
+fn recover_takes_the_last_numbers_of_a_width_only_if_the_tag_is_named() {
+    let database = Database::sqlite();
+    for command in ["tag add narrow --scramble 6", "tag add plain"] {
+        run(&database, command).out();
+    }
+    let counters = || {
+        ["narrow", "plain"]
+            .map(|tag| run(&database, &format!("tag show {tag} --json")).json()["counter"].take())
+    };
+    run(&database, "recover --skip 1000000").fails(1, "every number of \"narrow\"");
+    assert_eq!(counters(), ["1", "1"]);
+    run(&database, "recover --skip 1000000 --except narrow").out();
+    assert_eq!(counters(), ["1", "1000001"]);
+    run(&database, "recover --skip 1000000 --tag narrow").out();
+    assert_eq!(counters(), ["900001", "1000001"]);
+}
+
+#[test]
+fn a_lower_start_holds_from_the_next_period() {
+    let database = Database::sqlite();
+    let node = at(database.node(), NOON)
+        .tag("order", &format!("{DAILY}, start = 9000"))
+        .start();
+    node.admin("PATCH", "/tags/order", json!({"start": 1}))
+        .expect(200);
+    assert_eq!(node.id("/segment/order"), FIRST + 9_000);
+    turn_clock(node.setup(), NEXT_NOON);
+    assert_eq!(node.id("/segment/order"), SECOND + 1);
 }

@@ -20,6 +20,7 @@ import { t } from "./i18n.js";
  * @property {string | null} counter
  * @property {string | null} limit
  * @property {string | null} reset
+ * @property {string | null} format
  * @property {number | null} used
  * @property {string | null} ends
  * @property {number} issued

@@ -43,6 +43,7 @@ export function tagRow(columns, tag) {
 function title(tag) {
   return [
     h("bdi", {}, tag.name),
+    tag.format && h("small", { class: "mono description" }, tag.format),
     tag.description && h("small", { class: "description" }, tag.description),
     tag.retired ? h("small", {}, t("retired")) : tag.error && h("small", { class: "bad" }, tag.error),
   ];

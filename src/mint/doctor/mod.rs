@@ -1,22 +1,18 @@
 //! The checks of `idmint doctor`. They read, and never migrate or change anything.
 
 mod server;
+mod tags;
 
 use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::Node;
-use super::sync::{PAGE, turn_page};
 use crate::snowflake::DEFAULT_LAYOUT;
-use crate::store::{Examination, Lane, Location, Share, StoreError, StoreResult, TagRow};
-use crate::tag::{Counter, Definition, Mode};
+use crate::store::{Examination, Lane, Location, Share, StoreError, StoreResult};
 use crate::text::{self, quoted};
 
 const YEAR_MS: i64 = 366 * 24 * 3_600_000;
-/// A tag is near its end once this share of its IDs is reserved.
-const NEAR_END: f64 = 0.8;
-const MAX_TAG_FINDINGS: usize = 100;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -84,6 +80,9 @@ impl Node {
                     (Location::Sqlite(_), _) => {
                         "check the path; `idmint migrate` sets up a new store"
                     }
+                    (_, error) if error.to_string().contains("TLS") => {
+                        "make ssl-mode, or useSSL for Leaf's settings, agree with the server and its certificate"
+                    }
                     (_, StoreError::Refused(_)) => {
                         "check the user, the password and the database in the URL"
                     }
@@ -107,6 +106,9 @@ impl Node {
         let can_read = !found.denied.iter().any(|right| right.starts_with("SELECT"));
         let is_whole = found.missing_migrations.is_some() && found.missing_tables.is_empty();
         if !can_read || !is_whole || found.leaf_fault.is_some() {
+            if let Some(rows) = &found.leaf_tags {
+                tags::check_leafs(rows, report);
+            }
             return Ok(());
         }
         // With nothing to migrate, opening only reads.
@@ -114,7 +116,7 @@ impl Node {
             return Ok(());
         }
         if lane.index == 0 {
-            let layouts = check_tags(self, report).await?;
+            let layouts = tags::check(self, report).await?;
             self.check_layouts(layouts, wall_ms, report).await?;
         }
         Ok(())
@@ -227,87 +229,4 @@ impl Node {
         );
         Ok(())
     }
-}
-
-/// Returns the layouts that the tags use.
-async fn check_tags(node: &Node, report: &mut Report) -> StoreResult<Vec<String>> {
-    let (mut after, mut live) = (String::new(), 0);
-    let (mut faults, mut layouts) = (Report::default(), Vec::new());
-    loop {
-        let rows = node.store.list_tags(&after, PAGE).await?;
-        let views = node.views(&rows).await?;
-        let counter = |row: &TagRow| {
-            let at = views
-                .binary_search_by(|view| view.name.cmp(&row.name))
-                .ok()?;
-            views[at].counter.as_ref()?.parse().ok()
-        };
-        for row in rows
-            .iter()
-            .filter(|row| row.companion.as_ref().is_none_or(|c| !c.retired))
-        {
-            match check_tag(row, counter(row), &mut faults) {
-                Ok(None) => continue,
-                Ok(Some(tag)) => {
-                    let fallback = tag.options.fallback().map(|fence| fence.layout.clone());
-                    layouts.extend(tag.options.layout.or(fallback));
-                }
-                Err(error) => faults.fault(
-                    Verdict::Fail,
-                    "tags",
-                    error.to_string(),
-                    "mend its row, or retire it",
-                ),
-            }
-            live += 1;
-        }
-        if !turn_page(&mut after, rows.len(), rows.last().map(|row| &row.name)) {
-            break;
-        }
-    }
-    faults.0.sort_by_key(|finding| finding.status);
-    let more = faults.0.len().saturating_sub(MAX_TAG_FINDINGS);
-    report.0.extend(faults.0.into_iter().take(MAX_TAG_FINDINGS));
-    if more > 0 {
-        report.fault(
-            Verdict::Warn,
-            "tags",
-            format!("{more} more tags have faults"),
-            "mend these first",
-        );
-    }
-    report.otherwise("tags", format!("none of {live} is near its limit"));
-    Ok(layouts)
-}
-
-fn check_tag(
-    row: &TagRow,
-    counter: Option<i64>,
-    report: &mut Report,
-) -> crate::Result<Option<Definition>> {
-    let Some(tag) = Definition::existing(row)? else {
-        return Ok(None);
-    };
-    if tag.mode == Mode::Segment {
-        Counter::of(row)?;
-    }
-    let (name, limit) = (quoted(&row.name), tag.options.limit());
-    let used = counter.map_or(0.0, |counter| tag.options.used(counter));
-    if used >= NEAR_END {
-        let status = if counter > Some(limit) {
-            Verdict::Fail
-        } else {
-            Verdict::Warn
-        };
-        let detail = format!(
-            "{name} has reserved {:.0}% of its IDs, up to {limit}",
-            (used * 100.0).floor()
-        );
-        let remedy = match tag.options.capacity == Some(limit) {
-            true => "its width can never change, so move to a new tag with a wider format",
-            false => "raise its limit with `idmint tag set`, once its columns hold larger IDs",
-        };
-        report.fault(status, "tags", detail, remedy);
-    }
-    Ok(Some(tag))
 }

@@ -9,15 +9,7 @@ pub(super) fn check(found: &Examination, report: &mut Report) {
         "connection",
         format!("the server is {}", found.setting("version")),
     );
-    if !found.denied.is_empty() {
-        let detail = format!("this user lacks {}", found.denied.join(", "));
-        let remedy = "GRANT SELECT, INSERT, UPDATE, DELETE on the whole database; for SQLite, let it write the file and its folder";
-        report.fault(Fail, "grants", detail, remedy);
-    }
-    report.otherwise(
-        "grants",
-        "this user may read and write each of the tables that exist",
-    );
+    grants(found, report);
     schema(found, report);
     match found.settings.get("journal_mode") {
         Some(mode) if mode == "wal" => report.ok("durability", "WAL, with synchronous = FULL"),
@@ -45,12 +37,46 @@ impl Examination {
     }
 }
 
+fn grants(found: &Examination, report: &mut Report) {
+    const SHOWN: usize = 4;
+    if !found.denied.is_empty() {
+        let mut detail = format!(
+            "this user lacks {}",
+            found.denied[..found.denied.len().min(SHOWN)].join(", ")
+        );
+        if found.denied.len() > SHOWN {
+            detail += &format!(" and {} more", found.denied.len() - SHOWN);
+        }
+        let remedy = match found.settings.contains_key("journal_mode") {
+            true => "let it write the file and its folder",
+            false => "GRANT SELECT, INSERT, UPDATE, DELETE on the whole database",
+        };
+        report.fault(Fail, "grants", detail, remedy);
+    }
+    if !found.may_create && found.missing_migrations.is_none() {
+        let detail = "this user may not create tables, so `serve` cannot set up a store";
+        report.fault(
+            Fail,
+            "grants",
+            detail,
+            "run `idmint migrate --database URL` once as a user who may",
+        );
+    }
+    report.otherwise(
+        "grants",
+        "this user may read and write each of the tables that exist",
+    );
+}
+
 fn schema(found: &Examination, report: &mut Report) {
-    const MIGRATE: &str =
-        "run `idmint migrate`; `serve` does the same, if its user may create tables";
+    const MIGRATE: &str = "run `idmint migrate`; without lanes, `serve` does the same";
     match found.missing_migrations {
         None if found.denied.is_empty() => {
-            report.fault(Warn, "schema", "there is no idmint store here yet", MIGRATE)
+            let detail = match &found.leaf_tags {
+                Some(tags) => format!("there is no idmint store here yet; leaf_alloc has {} tags", tags.len()),
+                None => "there is no idmint store here yet, and no table of Leaf's: if one is in use, this is the wrong database".into(),
+            };
+            report.fault(Warn, "schema", detail, MIGRATE);
         }
         None => report.fault(Warn, "schema", "it cannot be read", "mend the grants first"),
         Some(missing @ 1..) => report.fault(
@@ -79,6 +105,21 @@ fn schema(found: &Examination, report: &mut Report) {
             format!("leaf_alloc is not Leaf's table: {fault}"),
             remedy,
         );
+    }
+    if let Some(kind) = &found.narrow_counter {
+        let detail = format!("leaf_alloc.max_id is {kind}, so tags stop long before their limits");
+        report.fault(
+            Warn,
+            "schema",
+            detail,
+            "ALTER TABLE leaf_alloc MODIFY max_id BIGINT NOT NULL DEFAULT 1",
+        );
+    }
+    if !found.required_columns.is_empty() {
+        let columns = found.required_columns.join(", ");
+        let detail =
+            format!("leaf_alloc needs a value for {columns}, so idmint cannot add segment tags");
+        report.fault(Warn, "schema", detail, "give each such column a default");
     }
     report.otherwise("schema", "every migration is applied");
 }

@@ -60,10 +60,13 @@ impl PeriodStore for Link {
         })
     }
 
-    async fn raise_period(&self, tag: &str, period: i64, ceiling: i64) -> StoreResult<()> {
-        at_store!(self, [tag], |t| {
-            let row = t.sections.entry((tag, period)).or_insert(unused(period));
-            row.ceiling = row.ceiling.max(ceiling);
+    async fn raise_period(&self, to: &PeriodRow) -> StoreResult<()> {
+        at_store!(self, [to], |t| {
+            let row = t
+                .sections
+                .entry((to.tag, to.period))
+                .or_insert(unused(to.period));
+            (row.ceiling, row.term) = (row.ceiling.max(to.ceiling), row.term.max(to.skipped));
         })
     }
 }
