@@ -8,14 +8,16 @@ use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use axum::Router;
+use axum::body::{Body, HttpBody};
 use axum::http::header::CONNECTION;
 use axum::http::{HeaderValue, Request};
 use axum::response::{IntoResponse, Response};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -56,12 +58,24 @@ struct Connection {
     phase: AtomicU8,
     /// Rises with each request and each write.
     progress: AtomicU8,
+    /// Whether more of the answer is to come, once what there is has been written.
+    streaming: AtomicBool,
 }
 
 impl Connection {
     fn enter(&self, phase: u8) {
         self.phase.store(phase, Relaxed);
         self.progress.store(1, Relaxed);
+    }
+
+    /// A body of unknown length pauses between its pieces, and must not pass for finished then.
+    fn watched(self: &Arc<Self>, body: Body) -> Body {
+        if body.size_hint().exact().is_some() {
+            return body;
+        }
+        self.streaming.store(true, Relaxed);
+        let streaming = Streaming(self.clone());
+        Body::new(body.map_frame(move |frame| (frame, &streaming).0))
     }
 
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
@@ -77,6 +91,7 @@ impl Connection {
             // A probe that finds the node starting or stopping is no failed request.
             let is_probe = request.uri().path() == "/readyz";
             let response = Box::pin(router.clone().call(request)).await?;
+            let response = response.map(|body| self.watched(body));
             if is_probe {
                 response
             } else {
@@ -90,6 +105,15 @@ impl Connection {
         }
         self.enter(WRITING);
         Ok(response)
+    }
+}
+
+/// Lives as long as a body of unknown length.
+struct Streaming(Arc<Connection>);
+
+impl Drop for Streaming {
+    fn drop(&mut self) {
+        self.0.streaming.store(false, Relaxed);
     }
 }
 
@@ -113,6 +137,7 @@ pub(super) async fn serve(stream: std::net::TcpStream, common: Arc<Common>, exce
         excess,
         phase: AtomicU8::new(IDLE),
         progress: AtomicU8::new(1),
+        streaming: AtomicBool::new(false),
     });
     let socket = TokioIo::new(Socket(stream, connection.clone()));
     let service = service_fn(|request| connection.clone().answer(request));
@@ -174,6 +199,7 @@ impl Socket {
         // While handling, what leaves is a "100 Continue".
         if self.1.phase.load(Relaxed) != HANDLING {
             match written {
+                Poll::Ready(_) if self.1.streaming.load(Relaxed) => self.1.enter(WRITING),
                 Poll::Ready(_) => self.1.enter(IDLE),
                 Poll::Pending => self.1.phase.store(WRITING, Relaxed),
             }

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use utoipa::OpenApi;
 
-use super::{Shared, admin, aside, health, ids, leaf, metrics, problem, reply, sequence, spring};
+use super::{
+    Shared, admin, aside, health, ids, leaf, metrics, problem, reply, sequence, shapes, spring,
+};
 use crate::ErrorKind;
 
 #[derive(OpenApi)]
@@ -57,6 +59,10 @@ pub(super) async fn document(State(app): Shared) -> Response {
 
 fn generate(max_batch: u64) -> Value {
     let mut api = json!(Api::openapi());
+    for (name, schema) in shapes::schemas() {
+        api["components"]["schemas"][name] = schema;
+    }
+    api["components"]["responses"]["Ids"] = shapes::ids_response();
     let bearer = json!({"type": "http", "scheme": "bearer"});
     api["components"]["securitySchemes"] =
         json!({"admin_token": bearer, "api_token": bearer, "metrics_token": bearer});

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use utoipa::openapi::{RefOr, Response, Schema};
-use utoipa::{IntoParams, IntoResponses, PartialSchema, ToSchema};
+use utoipa::openapi::{Ref, RefOr, Response};
+use utoipa::{IntoParams, IntoResponses, ToSchema};
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -46,39 +46,38 @@ pub(super) struct Ids;
 
 impl IntoResponses for Ids {
     fn responses() -> BTreeMap<String, RefOr<Response>> {
-        let one =
-            json!({"type": "object", "required": ["id"], "properties": {"id": {"type": "string"}}});
-        let response = json!({
-            "description": "One ID or, with a count, a list: as lines, or as JSON if `Accept` prefers it",
-            "content": {
-                "text/plain": {"schema": {"type": "string"}},
-                "application/json": {"schema": {"oneOf": [one, ManyIds::schema()]}},
-            },
-        });
-        BTreeMap::from([("200".into(), typed(response))])
+        BTreeMap::from([("200".into(), Ref::from_response_name("Ids").into())])
     }
 }
 
-fn typed<T: serde::de::DeserializeOwned>(json: Value) -> T {
-    serde_json::from_value(json).expect("it is valid OpenAPI")
+pub(super) fn ids_response() -> Value {
+    let one =
+        json!({"type": "object", "required": ["id"], "properties": {"id": {"type": "string"}}});
+    json!({
+        "description": "One ID or, with a count, a list: as lines, or as JSON if `Accept` prefers it",
+        "content": {
+            "text/plain": {"schema": {"type": "string"}},
+            "application/json": {"schema": {"oneOf": [one, {"$ref": "#/components/schemas/ManyIds"}]}},
+        },
+    })
 }
 
+/// The types only carry the names. Reading JSON into utoipa's schemas would add much to the binary.
 macro_rules! schemas {
-    ($($name:ident = $json:expr;)*) => {$(
-        pub(super) struct $name;
+    ($($name:ident = $json:expr;)*) => {
+        $(
+            #[derive(ToSchema)]
+            pub(super) struct $name;
+        )*
 
-        impl ToSchema for $name {}
-
-        impl PartialSchema for $name {
-            fn schema() -> RefOr<Schema> {
-                typed($json)
-            }
+        pub(super) fn schemas() -> impl IntoIterator<Item = (&'static str, Value)> {
+            [$((stringify!($name), $json)),*]
         }
-    )*};
+    };
 }
 
 schemas! {
-    ManyIds = object(&["ids"], json!({"ids": {"type": "array", "items": {"type": "string"}}}));
+    ManyIds = json!({"type": "object", "required": ["ids"], "properties": {"ids": {"type": "array", "items": {"type": "string"}}}});
     Keys = object(&["keys"], json!({"keys": {
         "type": "array",
         "minItems": 1,

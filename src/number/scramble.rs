@@ -1,8 +1,8 @@
 //! A keyed permutation of the numbers with a given count of digits. It is part of the stored format.
 //!
 //! This is FF1 of NIST SP 800-38G, with AES-128 and radix 10, on machine words: up to 18 digits, each
-//! round is one block. The `fpe` crate computes the same on big integers, at more than the cost of a
-//! whole request, so it only checks this in the tests.
+//! round is one block. The `fpe` crate computes the same on big integers, which takes over half as long
+//! as a whole request, so it only checks this in the tests.
 
 use std::fmt;
 use std::ops::RangeInclusive;

@@ -280,3 +280,24 @@ fn a_node_starts_from_leafs_properties_and_keeps_clear_of_its_workers() {
     );
     assert!(setup.refusal().contains("leaf.jdbc.url is missing"));
 }
+
+#[test]
+fn the_query_before_a_rollback_finds_a_counter_from_which_leaf_would_repeat_ids() {
+    let page = include_str!("../../docs/leaf.md");
+    let query = page
+        .split("```sql")
+        .nth(1)
+        .and_then(|rest| rest.split("```").next())
+        .unwrap();
+    let database = leaf_database("latin1");
+    let node = database.node().start();
+    let last = *node
+        .get("/segment/caf%C3%A9?count=50")
+        .ids()
+        .last()
+        .unwrap();
+    node.stop();
+    assert!(database.sql(query).is_empty() && database.max_id("café") > last);
+    database.sql("UPDATE leaf_alloc SET max_id = 7");
+    assert_eq!(database.sql(query), ["café"]);
+}

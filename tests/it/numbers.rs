@@ -407,3 +407,45 @@ fn a_preview_needs_no_store_and_consumes_nothing() {
         "1"
     );
 }
+
+#[test]
+fn a_stopping_node_finishes_a_batch_that_it_is_still_printing() {
+    let database = Database::sqlite();
+    let node = database
+        .node()
+        .set("stop_timeout", "80s")
+        .tag("order", "scramble = 10")
+        .start();
+    let http = node.fresh();
+    let batch = std::thread::spawn(move || http.get("/segment/order?count=100000").ids());
+    until("the batch has begun", || {
+        node.metric(r#"ids_issued_total{tag="order"}"#).is_some()
+    });
+    node.stop();
+    assert_eq!(batch.join().unwrap().len(), 100_000);
+}
+
+#[test]
+fn each_recipe_in_the_docs_registers_a_tag_that_reads_its_example() {
+    let (database, page) = (Database::sqlite(), include_str!("../../docs/numbers.md"));
+    let rows = page.lines().map(|line| line.split('`').collect::<Vec<_>>());
+    let recipes: Vec<_> = rows
+        .filter(|cells| cells.len() == 5 && cells[0].starts_with('|') && cells[1].starts_with("--"))
+        .collect();
+    assert_eq!(recipes.len(), 7);
+    for (number, cells) in recipes.iter().enumerate() {
+        run(
+            &database,
+            &format!("tag add t{number} {}", cells[1].replace('\'', "")),
+        )
+        .out();
+        run(&database, &format!("tag parse t{number} {}", cells[3])).out();
+        assert_eq!(
+            run(&database, &format!("next t{number}"))
+                .out()
+                .trim()
+                .len(),
+            cells[3].len()
+        );
+    }
+}
