@@ -203,15 +203,20 @@ fn sections_spread_evenly_move_little_and_any_node_answers_any_key() {
     let answers = [&a, &b, &c, &a].map(|node| node.get(&key));
     let first = answers[0].ids()[0];
     assert!(answers.iter().flat_map(Answer::ids).eq(first..first + 4));
-    let version = a.get("/routes/inbox").json()["version"].to_string();
     for answer in &answers {
         assert_eq!(answer.header("idmint-owner"), Some(&*c.url));
-        assert_eq!(answer.header("idmint-routes"), Some(&*version));
     }
     assert_eq!(
         b.get(&format!("{key}?count=2")).ids(),
         [first + 4, first + 5]
     );
+    // A node may not have read the last claim yet.
+    for node in [&a, &b, &c] {
+        until("answers carry the table's version", || {
+            let version = a.get("/routes/inbox").json()["version"].to_string();
+            node.get(&key).header("idmint-routes") == Some(&*version)
+        });
+    }
     let keyless = [&a, &b, &c].map(|node| node.id("/segment/inbox"));
     assert_eq!(keyless, [keyless[0], keyless[0] + 1, keyless[0] + 2]);
 
