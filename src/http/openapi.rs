@@ -62,6 +62,7 @@ fn generate(max_batch: u64) -> Value {
     for (name, schema) in shapes::schemas() {
         api["components"]["schemas"][name] = schema;
     }
+    api["components"]["schemas"]["BatchSize"]["maximum"] = max_batch.into();
     api["components"]["responses"]["Ids"] = shapes::ids_response();
     let bearer = json!({"type": "http", "scheme": "bearer"});
     api["components"]["securitySchemes"] =

@@ -414,15 +414,16 @@ fn a_stopping_node_finishes_a_batch_that_it_is_still_printing() {
     let node = database
         .node()
         .set("stop_timeout", "80s")
+        .set("max_batch", "600000")
         .tag("order", "scramble = 10")
         .start();
     let http = node.fresh();
-    let batch = std::thread::spawn(move || http.get("/segment/order?count=100000").ids());
+    let batch = std::thread::spawn(move || http.get("/segment/order?count=600000").ids());
     until("the batch has begun", || {
         node.metric(r#"ids_issued_total{tag="order"}"#).is_some()
     });
     node.stop();
-    assert_eq!(batch.join().unwrap().len(), 100_000);
+    assert_eq!(batch.join().unwrap().len(), 600_000);
 }
 
 #[test]
