@@ -267,52 +267,62 @@ impl Node {
             }
             None => tag::adopt(&*lane.store, name).await?,
         }
-        let is_segment = row
+        let tag = Definition::of(name, row.companion.as_ref()).unwrap_or_default();
+        if row
             .companion
             .as_ref()
-            .is_none_or(|c| c.mode == Mode::Segment.name());
-        let tag = Definition::of(name, row.companion.as_ref()).unwrap_or_default();
+            .is_some_and(|c| c.mode != Mode::Segment.name())
+        {
+            return Ok(row.leaf);
+        }
         // A lane that has lost writes may have had this tag before, and issued from it.
         let gap = if lane.witness.rewinds().0 > 0 {
             self.config.rewind_skip
         } else {
             0
         };
-        if is_segment && tag.numbering.is_some() {
-            self.copy_numbers(lane, &row, &tag, gap).await?;
-        } else if let Some(leaf) = row.leaf.as_ref().filter(|_| is_segment) {
-            let max_id = beyond(&row, row.counter(), gap, 10);
-            lane.store
-                .insert_leaf(
-                    name,
-                    &Leaf {
-                        max_id,
-                        ..leaf.clone()
-                    },
-                )
-                .await?;
-            lane.store.raise_counter(&row, row.counter()).await?;
+        match &row.leaf {
+            _ if tag.options.reset.is_some() => self.copy_periods(lane, name, &tag).await?,
+            Some(leaf) if tag.has_leaf() => {
+                let max_id = beyond(&row, row.counter(), gap, 10);
+                lane.store
+                    .insert_leaf(
+                        name,
+                        &Leaf {
+                            max_id,
+                            ..leaf.clone()
+                        },
+                    )
+                    .await?;
+                lane.store.raise_counter(&row, row.counter()).await?;
+            }
+            None if tag.has_leaf() => {}
+            _ => lane.store.raise_counter(&row, row.counter()).await?,
+        }
+        if gap > 0 {
+            self.skip_if_lost(lane, &row, &tag, gap).await?;
         }
         Ok(row.leaf)
     }
 
-    /// Gives a lane the counters of business numbers, unless it serves the tag already.
-    async fn copy_numbers(
+    /// Skips a tag on a lane whose copy lacks the tag or an advance. The lane may have had that and
+    /// issued from there, above where the skip of its recovery went.
+    async fn skip_if_lost(
         &self,
         lane: &Lane,
         row: &TagRow,
         tag: &Definition,
         gap: u64,
     ) -> StoreResult<()> {
-        let copy = lane.store.read_tag(&row.name).await?.row.companion;
-        let Some(copy) = copy.filter(|copy| copy.revision == 0) else {
+        let Some(copy) = lane.store.read_tag(&row.name).await?.row.companion else {
             return Ok(());
         };
-        match tag.options.reset {
-            Some(_) => self.copy_periods(lane, &row.name, tag).await?,
-            None => lane.store.raise_counter(row, row.counter()).await?,
-        }
-        if gap == 0 {
+        let theirs = Definition::of(&row.name, Some(&copy)).unwrap_or_default();
+        // A plain tag that is new here has had its gap with its row.
+        let is_new = copy.revision == 0 && tag.numbering.is_some();
+        let is_lower =
+            copy.revision > 0 && (tag.floor > copy.floor || tag.floors() != theirs.floors());
+        if !is_new && !is_lower {
             return Ok(());
         }
         let mut row = row.clone();

@@ -126,9 +126,11 @@ impl Node {
             let skipped = gaps.saturating_add(if period <= begun { gap } else { 0 });
             PeriodRow::new(name, period, skip(counter(period)) - 1, skipped)
         };
-        let writes = [PeriodRow::new(name, -begun, gaps, 0)]
+        // The gap comes last, so that a skip which is cut short and repeated adds it to none of these.
+        let writes = near
             .into_iter()
-            .chain(near.into_iter().map(settle));
+            .map(settle)
+            .chain([PeriodRow::new(name, -begun, gaps, 0)]);
         let from = counter(period_at(wall_ms));
         Ok((writes.collect(), from, skip(from)))
     }
@@ -145,10 +147,17 @@ impl Node {
             lane.store.periods(&[name], 0).await?,
         );
         let (gaps, periods): (Vec<_>, Vec<_>) = first.iter().partition(|row| row.period < 0);
+        // Worked out rather than read again, so that it has no gap that `own` lacks but these.
+        let mut copied = own.clone();
         for gap in gaps {
+            match copied.iter_mut().find(|row| row.period == gap.period) {
+                Some(row) if row.ceiling >= gap.ceiling => continue,
+                Some(row) => row.ceiling = gap.ceiling,
+                None => copied.push(gap.clone()),
+            }
             lane.store.raise_period(gap).await?;
         }
-        let (copied, floors) = (lane.store.periods(&[name], 0).await?, tag.floors());
+        let floors = tag.floors();
         for &PeriodRow { period, .. } in periods {
             let [first, own, copied] =
                 [&first, &own, &copied].map(|rows| PeriodCounter::among(rows, name, period));

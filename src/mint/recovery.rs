@@ -15,7 +15,7 @@ use super::Node;
 use super::entry::Entry;
 use super::skip::{Skip, beyond};
 use crate::segment::Mark;
-use crate::store::{Companion, History, Lane, Leaf, Step, StoreResult, TagRow};
+use crate::store::{Companion, History, Lane, Leaf, Step, Store, StoreResult, TagRow};
 use crate::tag::{self, Definition, Mode};
 
 const MIN_LEASE: Duration = Duration::from_secs(5);
@@ -129,7 +129,10 @@ impl Node {
         self.repair_periods(store, &known, &entry.period_marks())
             .await?;
         // Another lane copies its tags from the first again, in their order, and with its counters.
-        let lost_change = lost_definition(&entry, stored).filter(|_| lane.index == 0);
+        let lost_change = match lane.index {
+            0 => lost_definition(store, &entry, stored).await?,
+            _ => None,
+        };
         // A section's ceiling can be lost although another keeps the tag's counter above the mark.
         let has_sections = stored.is_some_and(|c| c.mode == Mode::Sequence.name());
         let lost_range = mark.highest >= row.counter() || (has_sections && mark.highest > 0);
@@ -229,12 +232,30 @@ impl Node {
 }
 
 /// The companion to write back, if the store has lost a change, or has another tag in its place.
-fn lost_definition(entry: &Entry, stored: Option<&Companion>) -> Option<Companion> {
-    let (ours, Some(stored)) = (entry.companion.clone()?, stored) else {
-        return entry.companion.clone();
+async fn lost_definition(
+    store: &dyn Store,
+    entry: &Entry,
+    stored: Option<&Companion>,
+) -> StoreResult<Option<Companion>> {
+    let (Some(ours), Some(stored)) = (&entry.companion, stored) else {
+        return Ok(entry.companion.clone());
     };
-    let is_lost =
-        tag::prevails(&entry.name, &ours, stored).unwrap_or(stored.revision < ours.revision);
-    let revision = ours.revision.max(stored.revision + 1);
-    is_lost.then_some(Companion { revision, ..ours })
+    let revision = match tag::prevails(&entry.name, ours, stored) {
+        // As a new change, which the nodes and lanes that have the other tag will follow.
+        Some(true) => Some(
+            store
+                .info()
+                .await?
+                .revision
+                .max(stored.revision)
+                .max(ours.revision)
+                + 1,
+        ),
+        Some(false) => None,
+        None => Some(ours.revision).filter(|&revision| revision > stored.revision),
+    };
+    Ok(revision.map(|revision| Companion {
+        revision,
+        ..ours.clone()
+    }))
 }

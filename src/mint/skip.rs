@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Node;
 use super::periods::periodic;
 use super::sync::{PAGE, turn_page};
+use crate::number::Reset;
 use crate::segment::LEAD;
 use crate::store::{Contest, Lane, PeriodRow, Store, StoreResult, TagRow};
 use crate::tag::{self, Definition, Mode};
@@ -44,7 +45,7 @@ pub(crate) struct Skipped {
     pub name: String,
     pub from: i64,
     pub to: i64,
-    /// Whether the skip takes the last of its IDs, and whether nothing can then give it more.
+    /// Whether the skip takes the last of its IDs, and whether nothing can give it more by tomorrow.
     pub exhausts: bool,
     pub is_final: bool,
 }
@@ -73,7 +74,7 @@ impl Plan {
             to: *to,
             exhausts,
             is_final: exhausts
-                && options.reset.is_none()
+                && options.reset != Some(Reset::Day)
                 && options.capacity == Some(options.limit()),
         }
     }

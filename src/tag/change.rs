@@ -213,11 +213,9 @@ pub(super) fn to_spec(
         && options.reset.is_some()
         && options.start() < old.start()
     {
-        advance_period(
-            &mut options,
-            numbering.period_at(node.now_ms()),
-            old.start(),
-        );
+        for now_ms in [node.now_ms(), node.store_ms()] {
+            advance_period(&mut options, numbering.period_at(now_ms), old.start());
+        }
     }
     if is_snowflake && options.layout != old.layout {
         node.check_layout(options.layout())?;

@@ -99,7 +99,7 @@ pub(crate) struct Scramble {
 }
 
 /// The least value of each period.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Floors {
     all: i64,
     advanced: BTreeMap<Period, i64>,

@@ -169,7 +169,10 @@ fn exhaustion_and_an_advance_end_with_their_period() {
     };
     assert_eq!(advance(990)["period"], "2077-03-01");
     advance(20);
-    let_changes_spread();
+    a.register(json!({"name": "the next change"}));
+    until("both nodes have the changes", || {
+        b.admin_get("/overview")["total"] == 2
+    });
     let rest = |node: &Node| {
         let answers = std::iter::repeat_with(|| node.get("/segment/order"));
         let numbers = answers.take_while(|answer| answer.status == 200);
@@ -468,6 +471,12 @@ fn recover_takes_the_last_numbers_of_a_width_only_if_the_tag_is_named() {
     assert_eq!(counters(), ["1", "1000001"]);
     run(&database, "recover --skip 1000000 --tag narrow").out();
     assert_eq!(counters(), ["900001", "1000001"]);
+    run(
+        &database,
+        "tag add yearly --format {date:%Y}{id:05} --reset year",
+    )
+    .out();
+    run(&database, "recover --skip 1000000").fails(1, "every number of \"yearly\"");
 }
 
 #[test]
@@ -481,4 +490,63 @@ fn a_lower_start_holds_from_the_next_period() {
     assert_eq!(node.id("/segment/order"), FIRST + 9_000);
     turn_clock(node.setup(), NEXT_NOON);
     assert_eq!(node.id("/segment/order"), SECOND + 1);
+}
+
+/// Nothing runs that has used the second lane, so only the gap covers what that gave out.
+#[test]
+fn a_lane_that_has_lost_an_advance_skips_from_there() {
+    for by_hand in [true, false] {
+        let (first, second) = (Database::mysql(), Database::mysql());
+        let (setup, proxy) = first.proxied_node();
+        let through = MySql::url_through(proxy.port(), first.name());
+        let lanes = format!(
+            "[[lanes]]\nurl = '{through}'\noffset = 0\n[[lanes]]\nurl = '{}'\noffset = 1",
+            second.url()
+        );
+        let setup = at(setup.without("IDMINT_DATABASE_URL"), NOON)
+            .set("rewind_skip", "50000")
+            .toml(&lanes);
+        let setup = setup
+            .tag("order", DAILY)
+            .tag("hidden", "scramble = 7")
+            .tag("plain", "");
+        setup.run("migrate").out();
+        let (tags, revision) = (
+            ["order", "hidden", "plain"],
+            "SELECT revision FROM idmint_catalog",
+        );
+        let until_copied = || {
+            until("the lane has every change", || {
+                second.sql(revision) == first.sql(revision)
+            })
+        };
+        let from_second = |node: Node| {
+            until_copied();
+            proxy.cut();
+            let numbers = tags.map(|tag| batch(&node, tag));
+            proxy.heal();
+            (numbers, node.crash())
+        };
+        let node = setup.start();
+        until_copied();
+        let dump = second.dump();
+        for tag in tags {
+            node.admin(
+                "POST",
+                &format!("/tags/{tag}/advance"),
+                json!({"to": 500_000}),
+            )
+            .expect(200);
+        }
+        let (before, setup) = from_second(node);
+        second.restore(&dump);
+        match by_hand {
+            true => assert!(setup.run("recover --skip 50000").out().contains("hidden")),
+            false => drop(second.sql("UPDATE idmint_recovery SET server = 'the old one'")),
+        }
+        let (after, _) = from_second(setup.start());
+        for (before, after) in before.iter().zip(&after) {
+            assert_distinct(&[&before[..], after].concat());
+        }
+    }
 }
