@@ -30,8 +30,10 @@ impl Alphabet {
     }
 
     /// Base 32 takes either case, and the letters that are mistaken for 1 and 0.
+    #[inline]
     pub fn value(self, symbol: char) -> Option<u64> {
         let symbol = match (self, symbol.to_ascii_uppercase()) {
+            (_, '0'..='9') => return symbol.to_digit(10).map(u64::from),
             (Self::Base32, 'I' | 'L') => '1',
             (Self::Base32, 'O') => '0',
             (Self::Base32, upper) => upper,
@@ -58,12 +60,8 @@ impl Alphabet {
             };
             (value, digits[at]) = (rest, self.symbols()[digit as usize]);
         }
-        to.extend(
-            digits[at.min(MAX_WIDTH - width.max(1))..]
-                .iter()
-                .copied()
-                .map(char::from),
-        );
+        let digits = &digits[at.min(MAX_WIDTH - width.max(1))..];
+        to.push_str(str::from_utf8(digits).expect("the symbols are ASCII"));
     }
 
     /// Luhn's check digit in this radix. As the radix is even, it shows any one wrong symbol.

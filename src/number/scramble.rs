@@ -8,7 +8,10 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use aes::Aes128;
-use aes::cipher::{BlockCipherEncrypt, KeyInit};
+use aes::cipher::consts::U16;
+use aes::cipher::{
+    BlockCipherEncBackend, BlockCipherEncClosure, BlockCipherEncrypt, BlockSizeUser, KeyInit,
+};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -78,36 +81,71 @@ impl Scramble {
 
     /// The number of a counter from 1 to the capacity.
     pub fn number(&self, counter: i64, period: Option<Period>) -> i64 {
-        let rounds = self.rounds_in(period);
-        self.walk(self.least + counter.unsigned_abs() - 1, |x| {
-            rounds.encrypt(x)
-        }) as i64
+        self.walk(
+            self.least + counter.unsigned_abs() - 1,
+            period,
+            Direction::Encrypt,
+        ) as i64
     }
 
     /// `None` if the number has another length.
     pub fn counter(&self, number: i64, period: Option<Period>) -> Option<i64> {
-        let (number, rounds) = (number.unsigned_abs(), self.rounds_in(period));
+        let number = number.unsigned_abs();
         let fits = (self.least..10 * self.least).contains(&number);
-        fits.then(|| (self.walk(number, |x| rounds.decrypt(x)) - self.least + 1) as i64)
+        fits.then(|| (self.walk(number, period, Direction::Decrypt) - self.least + 1) as i64)
     }
 
-    /// Steps on past the values with a leading zero. The cycle comes back to `from` at the latest.
-    fn walk(&self, from: u64, step: impl Fn(u64) -> u64) -> u64 {
-        let mut value = step(from);
-        while value < self.least {
-            value = step(value);
+    /// Steps on past the values with a leading zero. The cycle comes back to `value` at the latest.
+    fn walk(&self, mut value: u64, period: Option<Period>, direction: Direction) -> u64 {
+        let tweak = (period.unwrap_or(0) as u32).to_be_bytes();
+        loop {
+            value = self.permute(value, &tweak, direction);
+            if value >= self.least {
+                return value;
+            }
         }
+    }
+
+    /// FF1 itself. `tweak` has at most 11 bytes.
+    fn permute(&self, mut value: u64, tweak: &[u8], direction: Direction) -> u64 {
+        self.cipher.encrypt_with_backend(Rounds {
+            scramble: self,
+            value: &mut value,
+            tweak,
+            direction,
+        });
         value
     }
+}
 
-    fn rounds_in(&self, period: Option<Period>) -> Rounds<'_> {
-        self.rounds(&(period.unwrap_or(0) as u32).to_be_bytes())
-    }
+#[derive(Clone, Copy)]
+enum Direction {
+    Encrypt,
+    Decrypt,
+}
 
-    /// `tweak` has at most 11 bytes.
-    fn rounds(&self, tweak: &[u8]) -> Rounds<'_> {
-        let (left, length, tweak_length) =
-            (self.digits as u8 / 2, self.digits as u8, tweak.len() as u8);
+/// All the rounds in one call of the cipher, which sets itself up for each.
+struct Rounds<'a> {
+    scramble: &'a Scramble,
+    value: &'a mut u64,
+    tweak: &'a [u8],
+    direction: Direction,
+}
+
+impl BlockSizeUser for Rounds<'_> {
+    type BlockSize = U16;
+}
+
+impl BlockCipherEncClosure for Rounds<'_> {
+    #[inline(always)]
+    fn call<B: BlockCipherEncBackend<BlockSize = U16>>(self, backend: &B) {
+        let aes = |input: u128| {
+            let mut block = input.to_be_bytes().into();
+            backend.encrypt_block_inplace(&mut block);
+            u128::from_be_bytes(block.into())
+        };
+        let Scramble { digits, halves, .. } = *self.scramble;
+        let (length, tweak_length) = (digits as u8, self.tweak.len() as u8);
         let header = [
             1,
             2,
@@ -116,7 +154,7 @@ impl Scramble {
             0,
             10,
             ROUNDS,
-            left,
+            length / 2,
             0,
             0,
             0,
@@ -127,53 +165,31 @@ impl Scramble {
             tweak_length,
         ];
         let mut padded = [0; 16];
-        padded[..tweak.len()].copy_from_slice(tweak);
-        Rounds {
-            scramble: self,
-            fixed: self.block(u128::from_be_bytes(header)) ^ u128::from_be_bytes(padded),
-            half_bits: 8 * ((self.halves[1] - 1).ilog2() / 8 + 1),
+        padded[..self.tweak.len()].copy_from_slice(self.tweak);
+        // What every round's block has in common, and the room of a half at its end.
+        let fixed = aes(u128::from_be_bytes(header)) ^ u128::from_be_bytes(padded);
+        let half_bits = 8 * ((halves[1] - 1).ilog2() / 8 + 1);
+        // What a round adds to one half, given the other; and how many values that one has.
+        let term = |round: u8, other: u64| {
+            let block = aes(fixed ^ (u128::from(round) << half_bits | u128::from(other)));
+            let size = halves[usize::from(round % 2)];
+            ((block >> 64) as u64 % size, size)
+        };
+        let wrapped = |sum: u64, size| sum.checked_sub(size).unwrap_or(sum);
+        let (mut a, mut b) = (*self.value / halves[1], *self.value % halves[1]);
+        for round in 0..ROUNDS {
+            (a, b) = match self.direction {
+                Direction::Encrypt => {
+                    let (term, size) = term(round, b);
+                    (b, wrapped(a + term, size))
+                }
+                Direction::Decrypt => {
+                    let (term, size) = term(ROUNDS - 1 - round, a);
+                    (wrapped(b + size - term, size), a)
+                }
+            };
         }
-    }
-
-    fn block(&self, input: u128) -> u128 {
-        let mut block = input.to_be_bytes().into();
-        self.cipher.encrypt_block(&mut block);
-        u128::from_be_bytes(block.into())
-    }
-}
-
-struct Rounds<'a> {
-    scramble: &'a Scramble,
-    /// What every round's block has in common: the chained header, and the tweak.
-    fixed: u128,
-    /// The room of a half, at the end of the block.
-    half_bits: u32,
-}
-
-impl Rounds<'_> {
-    /// What a round adds to one half, given the other; and how many values that one has.
-    fn term(&self, round: u8, other: u64) -> (u64, u64) {
-        let input = self.fixed ^ (u128::from(round) << self.half_bits | u128::from(other));
-        let size = self.scramble.halves[usize::from(round % 2)];
-        ((self.scramble.block(input) >> 64) as u64 % size, size)
-    }
-
-    fn encrypt(&self, value: u64) -> u64 {
-        let right = self.scramble.halves[1];
-        let (a, b) = (0..ROUNDS).fold((value / right, value % right), |(a, b), round| {
-            let (term, size) = self.term(round, b);
-            (b, (a + term) % size)
-        });
-        a * right + b
-    }
-
-    fn decrypt(&self, value: u64) -> u64 {
-        let right = self.scramble.halves[1];
-        let (a, b) = (0..ROUNDS).rfold((value / right, value % right), |(a, b), round| {
-            let (term, size) = self.term(round, a);
-            ((b + size - term) % size, a)
-        });
-        a * right + b
+        *self.value = a * halves[1] + b;
     }
 }
 
@@ -186,9 +202,12 @@ mod tests {
     #[test]
     fn nists_first_two_samples_hold() {
         let scramble = Scramble::new(Key(0x2b7e_1516_28ae_d2a6_abf7_1588_09cf_4f3c), 10);
-        assert_eq!(scramble.rounds(b"").encrypt(123_456_789), 2_433_477_484);
         assert_eq!(
-            scramble.rounds(b"9876543210").encrypt(123_456_789),
+            scramble.permute(123_456_789, b"", Direction::Encrypt),
+            2_433_477_484
+        );
+        assert_eq!(
+            scramble.permute(123_456_789, b"9876543210", Direction::Encrypt),
             6_124_200_773
         );
     }
@@ -209,11 +228,8 @@ mod tests {
             let theirs = Vec::from(theirs.unwrap())
                 .into_iter()
                 .fold(0, |sum, digit| sum * 10 + u64::from(digit));
-            let rounds = scramble.rounds(&tweak);
-            assert_eq!(
-                (rounds.encrypt(value), rounds.decrypt(theirs)),
-                (theirs, value)
-            );
+            assert_eq!(scramble.permute(value, &tweak, Direction::Encrypt), theirs);
+            assert_eq!(scramble.permute(theirs, &tweak, Direction::Decrypt), value);
         }
     }
 
