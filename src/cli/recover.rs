@@ -3,7 +3,7 @@
 use super::{output, settings};
 use crate::mint::Choice;
 use crate::text::quoted;
-use crate::{Config, ErrorKind, Result};
+use crate::{Config, Error, ErrorKind, Result};
 
 #[derive(clap::Args)]
 pub(super) struct Recover {
@@ -36,14 +36,17 @@ struct Row {
 impl Recover {
     pub async fn run(self, config: Config) -> Result<()> {
         settings::with_store(config, false, async |node, _| {
-            let choice = Choice { only: self.tag.clone(), except: self.except.clone() };
+            let choice = Choice {
+                only: self.tag.clone(),
+                except: self.except.clone(),
+            };
             let mut skipped = node.skip_all(self.skip, choice.clone(), true).await?;
-            let lost = skipped.iter().flatten().find(|tag| tag.is_final && self.tag.is_empty());
-            if let Some(name) = lost.filter(|_| !self.dry_run).map(|tag| quoted(&tag.name)) {
-                return Err(ErrorKind::Exhausted.with(format!(
-                    "nothing was changed: this would take every number of {name}, whose width cannot \
-                     be raised; give it a smaller --skip with --tag, and leave it out here with --except"
-                )));
+            let lost = skipped
+                .iter()
+                .flatten()
+                .find(|tag| tag.is_final && self.tag.is_empty());
+            if let Some(tag) = lost.filter(|_| !self.dry_run) {
+                return Err(would_use_up(&tag.name));
             }
             if !self.dry_run {
                 skipped = node.skip_all(self.skip, choice, false).await?;
@@ -65,7 +68,10 @@ impl Recover {
                     output::note(format_args!("that leaves {} exhausted", quoted(&tag.name)));
                 }
                 let offset = (lane.share.stride > 1).then_some(lane.share.offset);
-                rows.extend(tags.into_iter().map(|tag| Row { name: tag.name, from: tag.from.to_string(), to: tag.to.to_string(),
+                rows.extend(tags.into_iter().map(|tag| Row {
+                    name: tag.name,
+                    from: tag.from.to_string(),
+                    to: tag.to.to_string(),
                     lane: offset,
                 }));
             }
@@ -86,4 +92,12 @@ impl Recover {
         })
         .await
     }
+}
+
+fn would_use_up(name: &str) -> Error {
+    ErrorKind::Exhausted.with(format!(
+        "nothing was changed: this would take every number of {}, whose width cannot be raised; \
+         give it a smaller --skip with --tag, and leave it out here with --except",
+        quoted(name)
+    ))
 }

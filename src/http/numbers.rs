@@ -38,9 +38,7 @@ pub(super) fn one(format: Format, number: String) -> Response {
 
 pub(super) fn issued(format: Format, printer: Printer, runs: Vec<Run>, as_list: bool) -> Response {
     if !as_list {
-        let mut number = String::new();
-        printer.print(runs[0].start, &mut number);
-        return one(format, number);
+        return one(format, printer.text(runs[0].start));
     }
     let ids = Box::new(runs.into_iter().flat_map(Run::ids));
     let list = List {

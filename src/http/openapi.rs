@@ -1,10 +1,11 @@
 //! `/openapi.json`, from the attributes on the handlers and the table of errors.
 
+use std::collections::BTreeMap;
+
 use axum::extract::State;
 use axum::http::HeaderValue;
 use axum::response::Response;
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
 use utoipa::OpenApi;
 
 use super::{

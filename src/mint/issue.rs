@@ -56,11 +56,7 @@ impl Issued {
     pub fn texts(&self) -> impl Iterator<Item = String> {
         self.ids().map(|id| match &self.printer {
             None => id.to_string(),
-            Some(printer) => {
-                let mut text = String::new();
-                printer.print(id, &mut text);
-                text
-            }
+            Some(printer) => printer.text(id),
         })
     }
 }

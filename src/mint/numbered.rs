@@ -39,11 +39,18 @@ enum Date {
 
 impl Printer {
     pub fn print(&self, id: i64, to: &mut String) {
-        let local = match &self.date {
+        self.numbering.print(id, self.local(id), to);
+    }
+
+    pub fn text(&self, id: i64) -> String {
+        self.numbering.text(id, self.local(id))
+    }
+
+    fn local(&self, id: i64) -> DateTime {
+        match &self.date {
             Date::At(local) => *local,
             Date::Within(generator) => self.numbering.local(generator.setup.layout.time_of(id)),
-        };
-        self.numbering.print(id, local, to);
+        }
     }
 }
 
@@ -93,9 +100,7 @@ impl Numbered {
                 (numbering.local(generator.setup.layout.time_of(id)), id)
             }
         };
-        let mut text = String::with_capacity(32);
-        numbering.print(id, local, &mut text);
-        Some(text)
+        Some(numbering.text(id, local))
     }
 
     pub async fn take(&self, node: &Node, name: &str, count: u64) -> Result<Issued> {

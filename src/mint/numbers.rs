@@ -53,12 +53,11 @@ impl Node {
         let generator = self.generators.get(tag.options.layout()).ok();
         let generator = generator.filter(|_| tag.mode == Mode::Snowflake);
         let has_its_own_date = |reading: Reading| {
-            let (id, mut text) = (reading.counter, String::new());
+            let id = reading.counter;
             let Some(time) = generator.map(|generator| generator.setup.layout.time_of(id)) else {
                 return Ok(reading);
             };
-            numbering.print(id, numbering.local(time), &mut text);
-            (text == reading.text)
+            (numbering.text(id, numbering.local(time)) == reading.text)
                 .then_some(reading)
                 .ok_or("its date is not that of its ID".into())
         };
@@ -104,11 +103,7 @@ pub(crate) fn preview(spec: &TagSpec, config: &Config, now_ms: i64) -> Result<Pr
             .take(EXAMPLES)
             .collect()
     };
-    let print = |id| {
-        let mut text = String::new();
-        numbering.print(id, numbering.local(now_ms), &mut text);
-        text
-    };
+    let print = |id| numbering.text(id, numbering.local(now_ms));
     Ok(Preview {
         examples: ids.into_iter().map(print).collect(),
         limit: (spec.mode != Mode::Snowflake).then(|| spec.limit_or_default().to_string()),

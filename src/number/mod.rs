@@ -145,6 +145,14 @@ impl Numbering {
         self.template.print(id, local, to);
     }
 
+    /// What [`Self::print`] appends.
+    #[inline]
+    pub fn text(&self, counter: i64, local: DateTime) -> String {
+        let mut text = String::with_capacity(32);
+        self.print(counter, local, &mut text);
+        text
+    }
+
     /// The error says why `typed` is no number of this tag.
     pub fn read(&self, typed: &str) -> Result<Reading, String> {
         let (text, id, local) = self.template.read(typed)?;

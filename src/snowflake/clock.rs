@@ -157,9 +157,14 @@ impl Clock {
             _ => {}
         }
         state.disagreement_ms = (!agrees).then_some(lead_ms);
-        // The store read its clock at some point of the round trip.
-        state.skew_ms = lead_ms - lead_ms.clamp(0, round_trip_ms);
+        state.skew_ms = least_skew_ms(lead_ms, round_trip_ms);
     }
+}
+
+/// The part of a clock's lead over the store's that a round trip cannot explain: the store read
+/// its clock at some point of that trip.
+pub(crate) fn least_skew_ms(lead_ms: i64, round_trip_ms: i64) -> i64 {
+    lead_ms - lead_ms.clamp(0, round_trip_ms)
 }
 
 #[cfg(test)]

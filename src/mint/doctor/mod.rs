@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::Node;
-use crate::snowflake::DEFAULT_LAYOUT;
+use crate::snowflake::{DEFAULT_LAYOUT, least_skew_ms};
 use crate::store::{Examination, Lane, Location, Share, StoreError, StoreResult};
 use crate::text::{self, quoted};
 
@@ -100,7 +100,7 @@ impl Node {
 
     async fn diagnose_lane(&self, lane: &Lane, report: &mut Report) -> StoreResult<()> {
         let found = lane.store.examine().await?;
-        let wall_ms = self.machine.wall_us() / 1_000;
+        let wall_ms = self.wall_ms();
         server::check(&found, report);
         self.check_clock(&found, wall_ms, report);
         let can_read = !found.denied.iter().any(|right| right.starts_with("SELECT"));
@@ -158,8 +158,7 @@ impl Node {
         let Some(store_ms) = found.now_ms else {
             return report.ok("clock", "SQLite has no clock to compare with");
         };
-        let lead_ms = wall_ms - store_ms;
-        let skew_ms = lead_ms - lead_ms.clamp(0, found.round_trip.as_millis() as i64);
+        let skew_ms = least_skew_ms(wall_ms - store_ms, found.round_trip.as_millis() as i64);
         let side = if skew_ms < 0 { "behind" } else { "ahead of" };
         let detail = format!("this machine is {} ms {side} the store", skew_ms.abs());
         let remedy =
