@@ -344,6 +344,17 @@ fn after_a_failover_the_gap_covers_a_period_that_a_silent_node_may_have_fetched(
 }
 
 #[test]
+fn a_node_that_has_missed_a_recovery_drops_the_numbers_that_it_holds() {
+    let database = Database::mysql();
+    let setup = at(database.node(), NOON).set("rewind_skip", "0");
+    let node = setup.tag("order", DAILY).start();
+    assert_eq!(node.eventual_id("/segment/order"), FIRST + 1);
+    database.sql("UPDATE idmint_recovery SET epoch = epoch + 1");
+    until_settled(&node);
+    assert!(node.eventual_id("/segment/order") > FIRST + 50);
+}
+
+#[test]
 fn lanes_share_each_period_also_one_that_began_before_them_or_that_a_lane_forgets() {
     let (first, second) = (Database::own_mysql(), Database::mysql());
     let tags = ["order", "hidden"];
