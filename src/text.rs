@@ -34,7 +34,7 @@ pub(crate) fn without_bom(text: &str) -> &str {
 }
 
 /// The candidate that is spelled most like `word`.
-#[cfg(feature = "embedded")]
+#[cfg(feature = "_mint")]
 pub(crate) fn nearest<'a>(
     word: &str,
     candidates: impl Iterator<Item = &'a str>,
@@ -64,14 +64,14 @@ pub(crate) fn quoted(text: &str) -> String {
 }
 
 /// An RFC 3339 time in UTC with milliseconds, if its year has four digits.
-#[cfg(feature = "embedded")]
+#[cfg(feature = "_mint")]
 pub(crate) fn rfc3339(unix_ms: i64) -> Option<String> {
     let time = jiff::Timestamp::from_millisecond(unix_ms).ok()?;
     Some(format!("{time:.3}"))
 }
 
 /// A time for a message.
-#[cfg(feature = "embedded")]
+#[cfg(feature = "_mint")]
 pub(crate) fn time(unix_ms: i64) -> String {
     rfc3339(unix_ms).unwrap_or_else(|| format!("Unix millisecond {unix_ms}"))
 }

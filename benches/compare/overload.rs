@@ -85,7 +85,7 @@ pub fn all(bench: &Bench) {
     database.node().run("migrate").out();
     insert_tags(&database, LOCKED_TAGS, 1);
     let [calm, node] = [(); 2].map(|()| start(database.node().tag("bulk", "")));
-    let root = database.server().as_root(database.name());
+    let root = database.mysql_server().as_root(database.name());
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()

@@ -2,7 +2,7 @@
 
 use super::{output, settings};
 use crate::doctor::{self, Diagnosis};
-use crate::fitness::Verdict;
+use crate::findings::Verdict;
 use crate::node::Node;
 use crate::role::{IfMissing, Role};
 use crate::{Config, Result};

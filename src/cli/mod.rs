@@ -26,7 +26,7 @@ use crate::config::{LeafSettings, bad_config};
 use crate::{Config, Error, Result};
 use log::Log;
 
-/// Hands out unique 64-bit IDs from MySQL or SQLite.
+/// Hands out unique 64-bit IDs from MySQL, PostgreSQL or SQLite.
 #[derive(Parser)]
 #[command(name = "idmint", version)]
 struct Arguments {

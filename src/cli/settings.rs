@@ -14,7 +14,7 @@ pub(super) struct Flags {
     /// A TOML file of settings [env: IDMINT_CONFIG]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// The store: mysql://…, mariadb://… or sqlite://PATH [env: IDMINT_DATABASE_URL]
+    /// The store: mysql://…, postgres://… or sqlite://PATH [env: IDMINT_DATABASE_URL]
     /// [default: sqlite://idmint.db]
     #[arg(long, global = true, value_name = "URL")]
     database: Option<String>,

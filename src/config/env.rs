@@ -70,7 +70,7 @@ fn meant(name: &str) -> Option<&'static str> {
             "witness_url"
         });
     }
-    let is_store = ["database", "db", "dsn", "mysql", "url"].contains(&words[0]);
+    let is_store = ["database", "db", "dsn", "mysql", "postgres", "url"].contains(&words[0]);
     match words.last() {
         Some(&"password") if is_store => Some("database_password_file"),
         _ if is_store => Some("database_url"),

@@ -95,8 +95,8 @@ pub(crate) fn bad_config(detail: String) -> Error {
 }
 
 impl Config {
-    /// The default settings for the store at `database_url`: `mysql://…`, `mariadb://…` or
-    /// `sqlite://PATH`.
+    /// The default settings for the store at `database_url`: `mysql://…`, `mariadb://…`,
+    /// `postgres://…` or `sqlite://PATH`.
     pub fn new(database_url: &str) -> Self {
         Self {
             database_url: Some(Secret::Inline(database_url.into())),

@@ -6,11 +6,12 @@ mod witness;
 
 use std::sync::Arc;
 
-use crate::fitness::{self, Finding, Report};
+use crate::findings::{Finding, Report};
+use crate::fitness;
 use crate::lane::Lane;
 use crate::node::Node;
 use crate::role::IfMissing;
-use crate::store::{Location, Scope, Share, StoreError, StoreResult};
+use crate::store::{Scope, Share, StoreResult};
 use crate::witness::Bond;
 
 /// The findings for one database.
@@ -29,7 +30,7 @@ pub(crate) async fn diagnose(node: Arc<Node>, worker_fault: Option<String>) -> V
             report.fail(
                 "connection",
                 error.to_string(),
-                remedy(&lane.location, &error),
+                lane.location.remedy(&error),
             );
         }
         let of_witness = match &lane.pair {
@@ -53,26 +54,6 @@ pub(crate) async fn diagnose(node: Arc<Node>, worker_fault: Option<String>) -> V
         diagnoses.extend(of_witness);
     }
     diagnoses
-}
-
-/// What to do about a store that cannot be examined.
-fn remedy(location: &Location, error: &StoreError) -> &'static str {
-    if matches!(location, Location::Sqlite(_)) {
-        return "check the path; `idmint migrate` sets up a new store";
-    }
-    match error {
-        StoreError::Tls(_) => {
-            "make ssl-mode, or useSSL for Leaf's settings, agree with the server and its certificate"
-        }
-        StoreError::Unfit(_) => "mend what the error names",
-        StoreError::Refused(_) | StoreError::Denied(_) => {
-            "check the user, the password and the database in the URL"
-        }
-        StoreError::Rivals(_) => "set read_only = 1 on each server but the primary",
-        StoreError::Unavailable(_) => {
-            "check that the server runs, and that this machine reaches its host and port"
-        }
-    }
 }
 
 async fn check_lane(node: &Node, lane: &Lane, report: &mut Report) -> StoreResult<()> {

@@ -1,8 +1,9 @@
 //! A witness's own database, and whether it belongs with its store.
 
-use super::{Diagnosis, remedy};
-use crate::fitness::{self, Finding, Report, Verdict};
-use crate::store::{Engine, Examination, Scope, StoreError};
+use super::Diagnosis;
+use crate::findings::{Finding, Report, Verdict};
+use crate::fitness;
+use crate::store::{Examination, Scope, StoreError};
 use crate::witness::{Bond, Pair};
 
 const CHECK: &str = "witness";
@@ -25,7 +26,7 @@ pub(super) async fn diagnose(pair: &Pair) -> Diagnosis {
         Err(_) if matches!(witness.store.stamp().await, Ok(None)) => check_bond(bond, &mut report),
         Err(error) => {
             let detail = format!("the witness cannot be used: {error}");
-            report.fail("connection", detail, remedy(&witness.location, &error));
+            report.fail("connection", detail, witness.location.remedy(&error));
         }
     }
     witness.store.close().await;
@@ -48,11 +49,7 @@ fn check_database(found: &Examination, report: &mut Report) {
 }
 
 fn is_same_server(a: &Examination, b: &Examination) -> bool {
-    let is_equal = |name: &&str| a.setting(name) == b.setting(name);
-    a.engine == Engine::MySql
-        && ["hostname", "port", "datadir", "server_uuid"]
-            .iter()
-            .all(is_equal)
+    a.server.fingerprint.is_some() && a.server.fingerprint == b.server.fingerprint
 }
 
 fn check_bond(bond: Result<Bond, StoreError>, report: &mut Report) {

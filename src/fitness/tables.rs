@@ -1,18 +1,15 @@
 //! What a database's tables, and this user's grants on them, mean for IDs.
 
-use super::Report;
-use crate::store::{Engine, Examination};
+use crate::findings::Report;
+use crate::store::Examination;
 use crate::text::quoted;
 
-const SCHEMA: &str = "schema";
+pub(super) const SCHEMA: &str = "schema";
 
 pub(super) fn grants(found: &Examination, report: &mut Report) {
     const CHECK: &str = "grants";
     const SHOWN: usize = 4;
-    let remedy = match found.engine {
-        Engine::Sqlite => "let it write the file and its folder",
-        Engine::MySql => "GRANT SELECT, INSERT, UPDATE, DELETE on the whole database",
-    };
+    let remedy = &found.server.remedies.grant;
     // Leaf's own user needs no such grant.
     let new_tags = format!("INSERT on {}", found.leaf.table.name());
     if found.denied == [new_tags.as_str()] {
@@ -28,7 +25,8 @@ pub(super) fn grants(found: &Examination, report: &mut Report) {
     }
     if found.cannot_create {
         let detail = "this user may not create tables, so `serve` cannot set up a store";
-        let remedy = "run `idmint migrate` once as a user who may create tables";
+        let usual = "run `idmint migrate` once as a user who may create tables";
+        let remedy = found.server.remedies.create.as_deref().unwrap_or(usual);
         report.fail(CHECK, detail, remedy);
     }
     report.otherwise(
@@ -81,14 +79,6 @@ fn own_tables(found: &Examination, report: &mut Report) {
             "if a restore is under way, wait for its end; otherwise run `idmint migrate --mend`";
         report.fail(SCHEMA, detail, remedy);
     }
-    let has_short_keys = found.setting("innodb_large_prefix") == "OFF"
-        || found.setting("innodb_file_format") == "Antelope";
-    if has_short_keys && found.missing_migrations != Some(0) {
-        let detail =
-            "this server limits a key to 767 bytes, which is too short for idmint's tables";
-        let remedy = "SET GLOBAL innodb_large_prefix = ON, innodb_file_format = Barracuda, and the same in my.cnf";
-        report.fail(SCHEMA, detail, remedy);
-    }
 }
 
 /// Whether the store's table is the one that Leaf uses. In any other, its tags would start anew.
@@ -135,7 +125,7 @@ fn choice_of_table(found: &Examination, report: &mut Report) {
 
 fn leaf_table(found: &Examination, report: &mut Report) {
     let leaf = &found.leaf;
-    let (name, in_sql) = (leaf.table.name(), leaf.table.in_sql());
+    let (name, remedies) = (leaf.table.name(), &found.server.remedies);
     if let Some(fault) = &leaf.fault {
         let remedy = "give it the columns biz_tag, max_id and step, or use another database";
         return report.fail(
@@ -156,19 +146,14 @@ fn leaf_table(found: &Examination, report: &mut Report) {
         let detail = format!(
             "{name} has no unique key on biz_tag alone, so two rows of one tag could give the same IDs"
         );
-        let add_key = match found.engine {
-            Engine::MySql => format!("ALTER TABLE {in_sql} ADD UNIQUE KEY (biz_tag)"),
-            Engine::Sqlite => {
-                format!("CREATE UNIQUE INDEX one_row_for_a_tag ON {in_sql} (biz_tag)")
-            }
-        };
+        let add_key = &remedies.add_unique_key;
         report.fail(
             SCHEMA,
             detail,
             format!("keep each tag's row with the highest max_id, and run {add_key}"),
         );
     }
-    let widen = format!("ALTER TABLE {in_sql} MODIFY max_id BIGINT NOT NULL DEFAULT 1");
+    let widen = &remedies.widen_counter;
     match leaf.counter_type.as_deref() {
         None | Some("bigint" | "decimal") => {}
         Some(kind) if kind.ends_with("int") => {
@@ -187,28 +172,4 @@ fn leaf_table(found: &Examination, report: &mut Report) {
             format!("{name} needs a value for {columns}, so idmint cannot add segment tags");
         report.warn(SCHEMA, detail, "give each such column a default");
     }
-}
-
-pub(super) fn engines(found: &Examination, report: &mut Report) {
-    const CHECK: &str = "engine";
-    for kept in &found.table_engines {
-        let (table, engine) = (&kept.table, &kept.engine);
-        let is_leafs = table == found.leaf.table.name();
-        let in_sql = if is_leafs {
-            found.leaf.table.in_sql()
-        } else {
-            table
-        };
-        let remedy = format!("ALTER TABLE {in_sql} ENGINE = InnoDB");
-        if kept.lacks_transactions {
-            let detail = format!(
-                "{table} is {engine}, where a reservation may not be atomic or survive a crash"
-            );
-            report.fail(CHECK, detail, remedy);
-        } else if !engine.eq_ignore_ascii_case("InnoDB") {
-            let detail = format!("{table} is {engine}, whose durability this check cannot judge");
-            report.warn(CHECK, detail, remedy);
-        }
-    }
-    report.otherwise(CHECK, "each of the tables that exist is InnoDB");
 }

@@ -4,7 +4,6 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 
 use super::Node;
 use crate::role::Role;
-use crate::store::Location;
 
 /// An address that is set aside for documentation, so the way to it is the default route.
 const FAR_AWAY: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1)), 9);
@@ -41,7 +40,7 @@ impl Node {
             }
         }
         // The nodes of one file are on one machine.
-        if matches!(self.lanes.first.location, Location::Sqlite(_)) {
+        if self.lanes.first.location.is_file() {
             return Ipv4Addr::LOCALHOST.into();
         }
         let ip = source_ip(FAR_AWAY).unwrap_or(Ipv4Addr::LOCALHOST.into());

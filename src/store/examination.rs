@@ -1,10 +1,9 @@
 //! What was found in a database, as plain data. `src/fitness` judges it.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::driver::READ_ONLY_FLAGS;
 use super::{LeafTable, TagRow};
+use crate::findings::Report;
 
 /// How much an examination looks at. Each scope includes those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,23 +16,10 @@ pub(crate) enum Scope {
     Doctor,
 }
 
-/// The kind of database that a store is in.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Engine {
-    /// MySQL or MariaDB.
-    #[default]
-    MySql,
-    Sqlite,
-}
-
 /// What was found in a database, which need not hold a store.
 #[derive(Debug, Default)]
 pub(crate) struct Examination {
-    pub engine: Engine,
-    /// The server's variables and some of its status, by their names in lower case.
-    pub settings: BTreeMap<String, String>,
-    /// Those of idmint's tables and Leaf's that have a storage engine. Views and SQLite have none.
-    pub table_engines: Vec<TableEngine>,
+    pub server: ServerFacts,
     pub missing_tables: Vec<String>,
     /// The tables that have lost the row which every store has in them.
     pub emptied_tables: Vec<&'static str>,
@@ -51,11 +37,30 @@ pub(crate) struct Examination {
     pub round_trip: Duration,
 }
 
-#[derive(Debug)]
-pub(crate) struct TableEngine {
-    pub table: String,
-    pub engine: String,
-    pub lacks_transactions: bool,
+/// What a driver makes of its server, so that no other code need know the kind of database.
+#[derive(Debug, Default)]
+pub(crate) struct ServerFacts {
+    pub version: String,
+    /// Why it takes no writes just now, if it does not.
+    pub outage: Option<String>,
+    /// The same for two databases on one server. A file has none.
+    pub fingerprint: Option<Vec<String>>,
+    /// The verdicts on its settings, and on how it keeps the tables.
+    pub report: Report,
+    pub remedies: Remedies,
+}
+
+/// What an operator can do about a fault, in the words of one kind of database.
+#[derive(Debug, Default)]
+pub(crate) struct Remedies {
+    /// For a user who lacks a right.
+    pub grant: String,
+    /// For a user who may not create tables.
+    pub create: Option<String>,
+    /// The statement that gives Leaf's table a unique key on `biz_tag`.
+    pub add_unique_key: String,
+    /// The statement that makes `max_id` a 64-bit integer.
+    pub widen_counter: String,
 }
 
 /// What was found of Leaf's table.
@@ -82,27 +87,7 @@ pub(crate) struct LeafExamination {
 }
 
 impl Examination {
-    /// Empty if the server has no such setting.
-    pub fn setting(&self, name: &str) -> &str {
-        self.settings.get(name).map_or("", String::as_str)
-    }
-
-    pub fn is_on(&self, name: &str) -> bool {
-        !matches!(self.setting(name), "" | "0" | "OFF")
-    }
-
-    /// The setting that makes the server read-only, if one does.
-    pub fn read_only_flag(&self) -> Option<&'static str> {
-        READ_ONLY_FLAGS.into_iter().find(|name| self.is_on(name))
-    }
-
     pub fn has_store(&self) -> bool {
         self.missing_migrations.is_some()
-    }
-
-    /// Whether the database takes these two names for one table.
-    pub fn is_same_table(&self, a: &str, b: &str) -> bool {
-        let ignores_case = self.engine == Engine::Sqlite || self.is_on("lower_case_table_names");
-        a == b || (ignores_case && a.to_lowercase() == b.to_lowercase())
     }
 }

@@ -6,43 +6,28 @@
 //! Several processes may run a migration at once, and one may stop halfway. So each statement must do
 //! no harm if it runs again.
 
-use super::Engine;
-use super::driver::Row;
+use super::driver::{Driver, Row};
 use crate::secret::random_token;
+
+/// How many there are. Their versions count from 1.
+const COUNT: usize = 5;
+/// The script of each migration, for one kind of database.
+pub(super) type Scripts = [&'static str; COUNT];
+
+/// The [`Scripts`] in one folder of `migrations/`.
+macro_rules! scripts {
+    ($folder:literal) => {
+        scripts!($folder: "0001_first", "0002_sequences", "0003_recovery", "0004_lanes", "0005_secret")
+    };
+    ($folder:literal: $($file:literal),*) => {
+        [$(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/migrations/", $folder, "/", $file, ".sql"))),*]
+    };
+}
+pub(super) use scripts;
 
 pub(super) struct Migration {
     pub version: i64,
-    mysql: &'static str,
-    sqlite: &'static str,
 }
-
-const ALL: [Migration; 5] = [
-    Migration {
-        version: 1,
-        mysql: include_str!("../../migrations/mysql/0001_first.sql"),
-        sqlite: include_str!("../../migrations/sqlite/0001_first.sql"),
-    },
-    Migration {
-        version: 2,
-        mysql: include_str!("../../migrations/mysql/0002_sequences.sql"),
-        sqlite: include_str!("../../migrations/sqlite/0002_sequences.sql"),
-    },
-    Migration {
-        version: 3,
-        mysql: include_str!("../../migrations/mysql/0003_recovery.sql"),
-        sqlite: include_str!("../../migrations/sqlite/0003_recovery.sql"),
-    },
-    Migration {
-        version: 4,
-        mysql: include_str!("../../migrations/mysql/0004_lanes.sql"),
-        sqlite: include_str!("../../migrations/sqlite/0004_lanes.sql"),
-    },
-    Migration {
-        version: 5,
-        mysql: include_str!("../../migrations/mysql/0005_secret.sql"),
-        sqlite: include_str!("../../migrations/sqlite/0005_secret.sql"),
-    },
-];
 
 /// The first migration, which makes the row of `idmint_store`.
 pub(super) const FIRST: i64 = 1;
@@ -51,31 +36,18 @@ pub(super) const HISTORY: &str = "SELECT version FROM idmint_migration";
 
 /// The migrations that `history` lacks. Later versions in it are no obstacle: each migration suits
 /// the release before it, and `min_format` fences the releases that it does not suit.
-pub(super) fn missing(history: &[Row]) -> impl Iterator<Item = &'static Migration> + use<> {
+pub(super) fn missing(history: &[Row]) -> impl Iterator<Item = Migration> + use<> {
     let applied: Vec<_> = history.iter().filter_map(|row| row.int(0).ok()).collect();
-    ALL.iter().filter(move |m| !applied.contains(&m.version))
+    let missing = (FIRST..=COUNT as i64).filter(move |version| !applied.contains(version));
+    missing.map(|version| Migration { version })
 }
 
 impl Migration {
-    /// Its statements. SQLite takes them as one script, since a trigger has semicolons of its own.
-    pub fn statements(&self, engine: Engine) -> Vec<String> {
-        let filled = |text: &str| {
-            text.replace("{store_id}", &random_token())
-                .replace("{secret}", &random_token())
-        };
-        if engine == Engine::Sqlite {
-            return vec![filled(self.sqlite)];
-        }
-        let code = self
-            .mysql
-            .lines()
-            .filter_map(|line| line.split("--").next());
-        let script = filled(&code.collect::<Vec<_>>().join("\n"));
-        let statements = script.split(';').map(str::trim);
-        statements
-            .filter(|sql| !sql.is_empty())
-            .map(String::from)
-            .collect()
+    pub fn statements<D: Driver>(&self) -> Vec<String> {
+        let script = D::MIGRATIONS[(self.version - FIRST) as usize]
+            .replace("{store_id}", &random_token())
+            .replace("{secret}", &random_token());
+        D::statements(script)
     }
 
     /// The statement that enters it in the history.

@@ -32,7 +32,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use error::{Retry, StoreError, StoreResult};
-pub(crate) use examination::{Engine, Examination, Scope};
+pub(crate) use examination::{Examination, Scope};
+use location::Kind;
 pub(crate) use location::Location;
 pub(crate) use page::{Cursor, PAGE, Page, every_tag};
 pub(crate) use rows::{
@@ -63,15 +64,27 @@ impl Access {
         connections: usize,
         timeout: Duration,
     ) -> Self {
-        match location {
-            Location::MySql(server) => {
-                let driver = driver::MySql::new(server.as_ref().clone(), connections, timeout);
+        match &location.kind {
+            #[cfg(feature = "mysql")]
+            Kind::MySql(urls) => {
+                let driver = driver::MySql::new(urls.clone(), connections, timeout);
                 Self::to(SqlStore::new(driver, leaf_table))
             }
-            Location::Sqlite(path) => Self::to(SqlStore::new(
-                driver::Sqlite::new(path, timeout),
-                leaf_table,
-            )),
+            #[cfg(feature = "postgres")]
+            Kind::Postgres(urls, schemas) => {
+                let driver =
+                    driver::Postgres::new(urls.clone(), schemas.clone(), connections, timeout);
+                Self::to(SqlStore::new(driver, leaf_table))
+            }
+            #[cfg(feature = "sqlite")]
+            Kind::Sqlite(path) => {
+                // SQLite has one writer at a time.
+                let _ = connections;
+                Self::to(SqlStore::new(
+                    driver::Sqlite::new(path, timeout),
+                    leaf_table,
+                ))
+            }
         }
     }
 

@@ -214,7 +214,7 @@ pub(crate) struct History {
     pub ended_ms: i64,
     /// Whether every table with ranges carries the same epoch.
     pub is_whole: bool,
-    /// When the server made the table of tags, and what the store has recorded of that. They differ
+    /// What shows when the server made the table of tags, and the store's record of that. They differ
     /// after a dump has been restored, or the table rebuilt. Each is 0 if it is not known.
     pub created: i64,
     pub recorded_created: i64,

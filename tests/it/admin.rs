@@ -145,7 +145,7 @@ fn names_may_not_clash_or_differ_only_by_case() {
 
 #[test]
 fn of_racing_registrations_one_wins_whole() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let nodes = [(); 4].map(|()| database.node().start());
     for round in 0..15 {
         let name = format!("tag{round}");
@@ -359,7 +359,7 @@ fn every_change_is_logged_with_its_old_and_new_values() {
 
 #[test]
 fn the_overview_is_searched_and_paged_and_outlasts_the_store() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let setup = setup
         .tag("Order", "limit = 1000, step = 100")

@@ -99,7 +99,7 @@ fn a_file_with_one_bad_tag_changes_nothing() {
 
 #[test]
 fn an_exported_file_matches_the_store_and_builds_the_same_tags_in_another() {
-    let (database, other) = (Database::mysql(), Database::sqlite());
+    let (database, other) = (Database::shared(), Database::sqlite());
     for flags in [
         "a --start 5 --limit 900 --step 7 --max-step 70 --warm --fallback js-safe",
         "b --mode snowflake --layout weibo --description \"\\订\t\u{7f}",

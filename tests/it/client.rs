@@ -36,7 +36,7 @@ fn canned(answers: &'static [&'static str]) -> String {
 
 #[test]
 fn a_client_moves_on_from_a_frozen_node_outlives_them_all_and_recovers() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let nodes = [(); 2].map(|()| database.node().tag("order", "step = 100000").start());
     let client = builder(&[&nodes[0].url, &nodes[1].url]).step(500);
     let mut orders = client

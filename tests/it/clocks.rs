@@ -75,7 +75,7 @@ fn on_sqlite_a_restart_with_the_clock_a_day_back_takes_another_slot() {
 
 #[test]
 fn a_node_that_starts_with_a_wrong_clock_says_so_serves_segments_and_recovers() {
-    let database = Database::mysql();
+    let database = Database::shared();
     for (offset, words) in [
         ("-16", "behind the store's"),
         ("+10y", "ahead of the store's"),

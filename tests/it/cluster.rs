@@ -7,7 +7,7 @@ use crate::support::*;
 
 #[test]
 fn a_million_ids_of_each_mode_differ_while_nodes_are_killed_and_the_database_restarts() {
-    let database = Database::own_mysql();
+    let database = Database::own();
     let start = || {
         // A small pool and a short horizon, so that slots pass from one node to another.
         let setup = database.node().set("workers", "0..5").set("horizon", "2s");
@@ -42,7 +42,7 @@ fn a_million_ids_of_each_mode_differ_while_nodes_are_killed_and_the_database_res
 
 #[test]
 fn a_rolling_restart_behind_haproxy_fails_no_request() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let start = || {
         database
             .node()

@@ -82,7 +82,7 @@ fn next_takes_exactly_its_ids_and_frees_its_worker() {
 
 #[test]
 fn nodes_lists_addresses_and_workers() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let node = database.node().start();
     let table = run(&database, "nodes");
     assert!(

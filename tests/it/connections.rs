@@ -57,7 +57,7 @@ fn an_idle_connection_ends_after_its_timeout() {
 
 #[test]
 fn connections_over_the_limit_are_told_so_and_probes_are_answered() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let setup = setup
         .set("max_connections", "3")
@@ -130,7 +130,7 @@ fn sigterm_fails_readiness_and_keeps_serving_until_a_second_signal() {
 
 #[test]
 fn a_stop_finishes_the_request_in_flight_and_leaves_nothing_in_the_store() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let mut node = setup.set("stop_timeout", "60s").tag("order", "").start();
     let mut stream = connect(&node);
@@ -162,7 +162,7 @@ fn a_stop_finishes_the_request_in_flight_and_leaves_nothing_in_the_store() {
 
 #[test]
 fn a_client_that_closes_its_half_after_the_request_gets_the_id_of_a_cold_tag() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let node = database.node().tag("a", "").tag("b", "").start();
     for request in [
         "GET /segment/a HTTP/1.1\r\nHost: ids\r\n\r\n",

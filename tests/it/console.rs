@@ -255,7 +255,7 @@ fn the_decoder_takes_an_id_apart_in_the_chosen_layout() {
 
 #[test]
 fn the_cluster_view_names_the_nodes_their_workers_and_the_section_owners() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let nodes = [(); 2].map(|()| {
         let setup = database.node();
         setup
@@ -286,7 +286,7 @@ fn the_cluster_view_names_the_nodes_their_workers_and_the_section_owners() {
 
 #[test]
 fn buffers_and_rates_still_show_while_the_store_is_down() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let fields = "step = 100000, max_step = 100000, limit = 1000000";
     let node = setup.tag("order", fields).start();

@@ -173,7 +173,7 @@ fn the_image_has_no_default_store_and_serves_from_one_that_is_named() {
 #[test]
 fn the_compose_service_turns_healthy_only_once_its_database_answers() {
     let database = Database::mysql();
-    let proxy = Proxy::to(database.server().port.number);
+    let proxy = Proxy::to(database.mysql_server().port.number);
     proxy.cut();
     let store = format!("app@127.0.0.1:{}/{}", proxy.port(), database.name());
     let [user, name] = ["MYSQL_USER: ", "MYSQL_DATABASE: "].map(|key| after(COMPOSE, key));
@@ -212,7 +212,7 @@ fn the_unit_serves_with_its_credentials_and_the_shipped_settings() {
 #[test]
 fn a_pod_lives_but_is_not_ready_without_its_store_and_advertises_its_own_address() {
     let database = Database::mysql();
-    let proxy = Proxy::to(database.server().port.number);
+    let proxy = Proxy::to(database.mysql_server().port.number);
     proxy.cut();
     let url = MySql::url_through(proxy.port(), database.name());
     let host = Host::new(after(KUBERNETES, "mountPath: "), &[("database-url", &url)]);

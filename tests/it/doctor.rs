@@ -4,7 +4,7 @@ use crate::support::*;
 
 /// Checks that these are all of the faults: each as its status and check, and words that it has.
 #[track_caller]
-fn assert_faults(setup: &Setup, expected: &[(&str, &str)]) {
+pub fn assert_faults(setup: &Setup, expected: &[(&str, &str)]) {
     let ran = setup.run("doctor --json");
     let report: serde_json::Value = serde_json::from_str(&ran.out).expect(&ran.err);
     let checks = report["stores"][0]["checks"].as_array().unwrap();
@@ -38,7 +38,7 @@ fn a_sound_store_passes_and_a_missing_one_is_not_made() {
     let [file, server] = Database::both();
     assert_faults(&file.node(), &[("fail connection", "does not exist")]);
     assert_faults(&server.node(), &[("warn schema", "idmint migrate")]);
-    assert!(server.sql("SHOW TABLES").is_empty());
+    assert!(server.tables().is_empty());
     for database in [file, server] {
         run(&database, "tag add order").out();
         assert_faults(&database.node(), &[]);
@@ -56,7 +56,7 @@ fn a_sound_store_passes_and_a_missing_one_is_not_made() {
 
 #[test]
 fn a_store_that_cannot_be_reached_or_written_is_named_with_its_remedy() {
-    let database = Database::mysql();
+    let database = Database::shared();
     run(&database, "migrate").out();
     let (url, name) = (database.url(), database.name());
     let (cut_off, proxy) = database.proxied_node();
@@ -95,7 +95,7 @@ fn a_server_that_can_lose_commits_or_takes_none_is_reported() {
     ];
     let database = Database::on(MySql::own(&options));
     run(&database, "migrate").out();
-    database.sql("SET GLOBAL read_only = 1");
+    database.set_read_only(true);
     let ran = run(&database, "doctor");
     for words in [
         "WARN  durability   innodb_flush_log_at_trx_commit is 2",
@@ -109,7 +109,7 @@ fn a_server_that_can_lose_commits_or_takes_none_is_reported() {
 
 #[test]
 fn a_wrong_clock_and_tags_or_layouts_near_their_end_are_reported() {
-    let database = Database::mysql();
+    let database = Database::shared();
     run(&database, "migrate").out();
     assert_faults(
         &database.node().clock("-1h"),
@@ -147,7 +147,7 @@ fn a_wrong_clock_and_tags_or_layouts_near_their_end_are_reported() {
 
 #[test]
 fn a_database_that_only_leaf_has_used_is_examined_before_any_change() {
-    let database = Database::mysql();
+    let database = Database::shared();
     assert_faults(&database.node(), &[("warn schema", "wrong database")]);
     database.sql(&format!(
         "CREATE TABLE leaf_alloc (biz_tag VARCHAR(128) PRIMARY KEY, max_id INT NOT NULL, step INT NOT NULL, \
@@ -160,7 +160,7 @@ fn a_database_that_only_leaf_has_used_is_examined_before_any_change() {
     let setup = Setup::new("")
         .without("IDMINT_DATABASE_URL")
         .flags("--leaf-properties leaf.properties");
-    let (port, name) = (database.server().port.number, database.name());
+    let (port, name) = (database.server().port().number, database.name());
     setup.write(
         "leaf.properties",
         &format!(
@@ -184,7 +184,7 @@ fn a_database_that_only_leaf_has_used_is_examined_before_any_change() {
         log.contains("(another line)") && !log.contains("secret"),
         "{log}"
     );
-    assert_eq!(database.sql("SHOW TABLES"), ["leaf_alloc"]);
+    assert_eq!(database.tables(), ["leaf_alloc"]);
 }
 
 #[test]
@@ -200,7 +200,7 @@ fn a_row_from_which_leaf_would_serve_a_tag_with_business_numbers_is_reported() {
 
 #[test]
 fn a_missing_grant_is_seen_in_any_language() {
-    let database = Database::own_mysql();
+    let database = Database::own();
     let name = database.name();
     database.sql(&format!(
         "CREATE USER reader@'%' IDENTIFIED BY 'p@ss/w0rd'; GRANT SELECT ON {name}.* TO reader@'%'; \

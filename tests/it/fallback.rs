@@ -6,7 +6,7 @@ const SAFE: i64 = (1 << 53) - 1;
 
 #[test]
 fn with_the_database_stopped_under_load_a_fallback_tag_answers_every_request() {
-    let database = Database::own_mysql();
+    let database = Database::own();
     let start = || {
         let setup = database
             .node()
@@ -40,7 +40,7 @@ fn with_the_database_stopped_under_load_a_fallback_tag_answers_every_request() {
 
 #[test]
 fn a_fallback_id_is_marked_and_never_stands_in_for_a_range_or_an_exhausted_tag() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let node = setup
         .set("request_timeout", "5s")

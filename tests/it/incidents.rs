@@ -54,7 +54,7 @@ impl Site {
     fn new(victim: Victim, database: &Database) -> Self {
         let mut site = Self {
             victim,
-            sound: Database::mysql(),
+            sound: Database::shared(),
             store_id: String::new(),
         };
         site.store_id = site
@@ -81,7 +81,7 @@ impl Site {
 }
 
 fn a_restore_after_a_rolling_restart(victim: Victim) {
-    let database = Database::mysql();
+    let database = Database::shared();
     let site = Site::new(victim, &database);
     let mut ledger = Ledger::default();
     let [a, b] = [(); 2].map(|()| site.start(&database.url()));
@@ -94,7 +94,7 @@ fn a_restore_after_a_rolling_restart(victim: Victim) {
 }
 
 fn a_restore_in_two_halves(victim: Victim) {
-    let database = Database::mysql();
+    let database = Database::shared();
     let site = Site::new(victim, &database);
     let mut ledger = Ledger::default();
     let a = site.start(&database.url());
@@ -109,7 +109,7 @@ fn a_restore_in_two_halves(victim: Victim) {
 }
 
 fn a_rollback_that_a_new_node_meets_first(victim: Victim) {
-    let database = Database::own_mysql();
+    let database = Database::own();
     let site = Site::new(victim, &database);
     let mut ledger = Ledger::default();
     let (url, proxy) = database.proxied_url();
@@ -126,7 +126,7 @@ fn a_rollback_that_a_new_node_meets_first(victim: Victim) {
 }
 
 fn a_restore_while_no_node_runs(victim: Victim) {
-    let database = Database::mysql();
+    let database = Database::shared();
     let site = Site::new(victim, &database);
     let mut ledger = Ledger::default();
     let setup = site.start(&database.url()).stop();
@@ -140,7 +140,7 @@ fn a_restore_while_no_node_runs(victim: Victim) {
 }
 
 fn a_rollback_that_kills_the_busy_node(victim: Victim) {
-    let database = Database::own_mysql();
+    let database = Database::own();
     let site = Site::new(victim, &database);
     let mut ledger = Ledger::default();
     let idle = site.start(&database.url());
@@ -191,12 +191,12 @@ fn a_promotion_behind_a_proxy_with_the_old_primary_writable(victim: Victim) {
     let sign_of_life = TcpListener::bind(check.address()).unwrap();
     let servers = format!(
         "  server primary {} check port {} inter 100ms fall 1\n  server replica {} backup",
-        primary.server().port.address(),
+        primary.server().port().address(),
         check.number,
-        replica.server().port.address()
+        replica.server().port().address()
     );
     let proxy = Haproxy::start("", &servers);
-    let url = MySql::url_through(proxy.port.number, primary.name());
+    let url = primary.url_through(proxy.port.number);
     let old = site.start(&url);
     replica.lag_behind(&primary);
     ledger.draw(&[&old]);
@@ -232,7 +232,7 @@ fn a_listed_primary_that_comes_back_writable(victim: Victim) {
 }
 
 fn a_rollback_while_a_node_is_cut_off(victim: Victim) {
-    let database = Database::own_mysql();
+    let database = Database::own();
     let site = Site::new(victim, &database);
     let mut ledger = Ledger::default();
     let near = site.start(&database.url());
@@ -250,7 +250,7 @@ fn a_rollback_while_a_node_is_cut_off(victim: Victim) {
 }
 
 fn a_node_on_a_staging_copy(victim: Victim) {
-    let database = Database::mysql();
+    let database = Database::shared();
     let site = Site::new(victim, &database);
     let mut ledger = Ledger::default();
     let node = |database: &Database| {
@@ -258,7 +258,7 @@ fn a_node_on_a_staging_copy(victim: Victim) {
             .set("expect_store", &site.store_id)
     };
     site.start(&database.url()).stop();
-    let staging = Database::mysql();
+    let staging = Database::shared();
     staging.restore(&database.dump());
     let right = node(&database).start();
     ledger.draw(&[&right]);
@@ -277,7 +277,7 @@ fn a_node_on_a_staging_copy(victim: Victim) {
 }
 
 fn a_database_that_comes_back_empty(victim: Victim) {
-    let database = Database::mysql();
+    let database = Database::shared();
     let site = Site::new(victim, &database);
     let mut ledger = Ledger::default();
     let node = site.start(&database.url());
@@ -291,14 +291,14 @@ fn a_database_that_comes_back_empty(victim: Victim) {
     assert!(site.node(&database.url()).refusal().contains(command));
     setup.run("migrate").fails(1, command);
     setup.run("tag add other").fails(1, command);
-    assert_eq!(database.sql("SHOW TABLES"), [""; 0]);
+    assert_eq!(database.tables(), [""; 0]);
     setup.run(command).out();
     ledger.draw(&[&setup.start()]);
     ledger.check();
 }
 
 fn one_dump_restored_twice(victim: Victim) {
-    let database = Database::mysql();
+    let database = Database::shared();
     let site = Site::new(victim, &database);
     let mut ledger = Ledger::default();
     let mut setup = site.start(&database.url()).stop();
@@ -316,7 +316,7 @@ fn one_dump_restored_twice(victim: Victim) {
 /// This is outside the promise. It shows that the tests above can fail, for every kind of ID.
 #[test]
 fn a_store_and_its_witness_that_forget_at_once_repeat_every_kind_of_id() {
-    let store = Database::mysql();
+    let store = Database::shared();
     let site = Site::new(Victim::Store, &store);
     let mut ledger = Ledger::default();
     let mut setup = site.start(&store.url()).stop();

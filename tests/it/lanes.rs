@@ -43,7 +43,7 @@ fn lanes_up(node: &Node) -> Vec<bool> {
 
 #[test]
 fn with_each_of_two_lanes_killed_in_turn_no_request_fails_and_no_id_repeats() {
-    let (odd, even) = (Database::own_mysql(), Database::own_mysql());
+    let (odd, even) = (Database::own(), Database::own());
     let settings = settings(&[(&odd, 1), (&even, 0)]);
     run(&settings, "migrate").unwrap();
     let start = || {
@@ -115,7 +115,7 @@ fn with_each_of_two_lanes_killed_in_turn_no_request_fails_and_no_id_repeats() {
 
 #[test]
 fn going_from_one_database_to_lanes_fences_the_old_nodes_and_repeats_nothing() {
-    let (first, second) = (Database::own_mysql(), Database::mysql());
+    let (first, second) = (Database::own(), Database::shared());
     let settings = settings(&[(&first, 0), (&second, 1)]);
     let old = first
         .node()
@@ -196,7 +196,7 @@ fn databases_that_claim_one_lane_or_disagree_on_the_stride_are_refused() {
 
 #[test]
 fn a_first_lane_that_is_restored_from_before_the_lanes_is_fenced_again() {
-    let (first, second) = (Database::mysql(), Database::sqlite());
+    let (first, second) = (Database::shared(), Database::sqlite());
     let settings = settings(&[(&first, 0), (&second, 1)]);
     run(&settings, "migrate").unwrap();
     let running = node(&settings).start();
@@ -208,7 +208,7 @@ fn a_first_lane_that_is_restored_from_before_the_lanes_is_fenced_again() {
 
 #[test]
 fn a_second_lane_that_forgets_is_repaired_too() {
-    let (first, second) = (Database::own_mysql(), Database::mysql());
+    let (first, second) = (Database::own(), Database::shared());
     let settings = settings(&[(&first, 0), (&second, 1)]);
     run(&settings, "migrate").unwrap();
     run(&settings, "tag add order --step 10").unwrap();
@@ -226,8 +226,8 @@ fn a_second_lane_that_forgets_is_repaired_too() {
 
 #[test]
 fn a_lane_that_was_down_is_not_joined_after_close() {
-    let first = Database::mysql();
-    let second = Database::own_mysql();
+    let first = Database::shared();
+    let second = Database::own();
     let settings = settings(&[(&first, 0), (&second, 1)]);
     run(&settings, "migrate").unwrap();
     run(&settings, "tag add order").unwrap();

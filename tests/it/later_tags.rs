@@ -75,7 +75,7 @@ fn recover_refuses_a_tag_of_a_later_release_and_changes_nothing() {
 #[test]
 fn a_recovery_leaves_a_tag_of_a_later_release_to_the_first_node_that_understands_it() {
     const LATER: [&str; 3] = ["daily", "plain", "keyed"];
-    let database = Database::mysql();
+    let database = Database::shared();
     let newer = at_noon(database.node()).tag("other", PLAIN);
     let newer = newer.tag("daily", DAILY).tag("plain", PLAIN);
     let newer = newer.tag("keyed", SEQUENCE).start().stop();
@@ -108,7 +108,7 @@ fn a_recovery_leaves_a_tag_of_a_later_release_to_the_first_node_that_understands
 /// After lost writes, a later release's change can get the revision that a node already has.
 #[test]
 fn a_node_that_has_missed_a_later_releases_change_takes_no_range_while_a_skip_is_owed() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let node = database.node().set("request_timeout", "1s");
     let node = node.tag("plain", PLAIN).tag("keyed", SEQUENCE);
     let node = node.tag("known", SEQUENCE).start();
@@ -130,7 +130,7 @@ fn a_node_that_has_missed_a_later_releases_change_takes_no_range_while_a_skip_is
 
 #[test]
 fn a_node_writes_back_the_numbers_that_it_issued_before_a_later_release_changed_the_tag() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let setup = at_noon(database.node()).set("rewind_skip", "0");
     let node = setup.tag("daily", DAILY).start();
     let dump = database.dump();
@@ -150,8 +150,8 @@ fn a_node_writes_back_the_numbers_that_it_issued_before_a_later_release_changed_
 
 #[test]
 fn a_lane_copy_leaves_a_tag_of_a_later_release_to_a_node_that_understands_it() {
-    let first = Database::own_mysql();
-    let second = Database::mysql();
+    let first = Database::own();
+    let second = Database::shared();
     let alone = at_noon(first.node()).tag("daily", DAILY);
     let alone = alone.tag("other", PLAIN).start();
     let before = batch(&alone, "daily");

@@ -355,7 +355,7 @@ fn leafs_routes_need_the_api_token_too() {
 #[test]
 fn a_node_starts_from_leafs_properties_and_keeps_clear_of_its_workers() {
     let database = leaf_database("latin1");
-    let (port, name) = (database.server().port.number, database.name());
+    let (port, name) = (database.mysql_server().port.number, database.name());
     let setup = |snowflakes: bool| {
         let setup = database.node().without("IDMINT_DATABASE_URL");
         let lines = [

@@ -261,7 +261,7 @@ fn a_user_who_may_only_read_and_update_leafs_table_serves_its_tags() {
 
 #[test]
 fn a_counter_that_idmint_has_seen_but_never_served_survives_a_reset_of_leafs_table() {
-    for database in Database::both() {
+    for database in [Database::sqlite(), Database::mysql()] {
         create(
             &database,
             "leaf_alloc",

@@ -72,7 +72,7 @@ async fn every_call_works_inside_a_runtime_and_can_be_spawned() {
 
 #[test]
 fn a_handle_obeys_changes_made_elsewhere() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (mint, node) = (
         mint(&database, TagSpec::segment("order")),
         database.node().start(),

@@ -28,6 +28,8 @@ mod openapi;
 mod outages;
 mod overload;
 mod periods;
+mod postgres;
+mod postgres_faults;
 mod proxies;
 mod recipes;
 mod releases;

@@ -34,7 +34,7 @@ fn check_mending(emptied: &Database, tables: &[&str], setup: impl Fn() -> Setup)
 
 #[test]
 fn an_emptied_table_is_named_and_mended_with_no_repeat_on_mysql() {
-    let database = Database::mysql();
+    let database = Database::shared();
     check_mending(&database, &TABLES, || database.node());
 }
 
@@ -56,7 +56,7 @@ fn an_emptied_table_of_either_side_of_a_pairing_is_mended_from_the_other() {
 
 #[test]
 fn a_lane_that_has_lost_its_stamp_is_mended_only_as_that_lane() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let lanes = format!(
         "stride = 2\n[[lanes]]\nurl = '{}'\noffset = 0",
         database.url()
@@ -75,7 +75,7 @@ fn a_store_that_has_lost_the_name_of_leafs_table_uses_no_other() {
         (None, "DELETE FROM"),
         (Some(Database::sqlite()), "DROP TABLE"),
     ] {
-        let database = Database::mysql();
+        let database = Database::shared();
         for (table, max_id) in [("ids", 5_001), ("leaf_alloc", 1)] {
             database.sql(&format!(
                 "CREATE TABLE {table} (biz_tag VARCHAR(128) PRIMARY KEY, max_id BIGINT, step INT); \

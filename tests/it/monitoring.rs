@@ -77,7 +77,7 @@ fn tags_beyond_the_bound_share_one_series_that_shows_the_worst() {
 
 #[test]
 fn an_outage_a_rewind_and_a_wrong_clock_show() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let node = setup
         .tag("order", "fallback = 'twitter'")

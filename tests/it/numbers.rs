@@ -146,7 +146,7 @@ fn a_snowflake_that_outgrows_its_width_is_exhausted() {
 
 #[test]
 fn nothing_that_gives_integers_gives_the_bare_counter() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let setup = database
         .node()
         .tag("order", ORDER)
@@ -289,7 +289,7 @@ fn fields_that_could_repeat_a_number_are_refused_and_the_rest_can_never_change()
 
 #[test]
 fn scrambled_numbers_show_no_order_and_their_key_is_never_shown() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let nodes = [(); 2].map(|()| database.node().set("log_level", "debug").start());
     let mut shown = nodes[0]
         .register(json!({"name": "order", "scramble": {"digits": 10}}))
@@ -345,7 +345,7 @@ fn scrambled_numbers_show_no_order_and_their_key_is_never_shown() {
 
 #[test]
 fn a_number_is_parsed_as_people_type_it_even_in_an_outage() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let setup = setup
         .clock(&Setup::offset_to("2027-03-01T20:00:00Z"))

@@ -18,7 +18,7 @@ fn let_a_second_pass() {
 
 #[test]
 fn a_recovery_writes_back_the_counters_that_nodes_have_only_read() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let mut ledger = Ledger::default();
     let node = Ledger::tags(database.node()).start();
     let dump = database.dump();
@@ -36,7 +36,7 @@ fn a_recovery_writes_back_the_counters_that_nodes_have_only_read() {
 
 #[test]
 fn a_restore_that_overwrites_the_alarm_before_the_write_back_raises_another() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let node = node(&database).start();
     let dump = database.dump_of(&[
         "idmint_recovery",
@@ -48,7 +48,7 @@ fn a_restore_that_overwrites_the_alarm_before_the_write_back_raises_another() {
 
     // Without `leaf_alloc`, no write-back ends. A dump has that table last.
     database.sql(
-        "RENAME TABLE leaf_alloc TO later; UPDATE later SET max_id = 1; DELETE FROM idmint_node",
+        "ALTER TABLE leaf_alloc RENAME TO later; UPDATE later SET max_id = 1; DELETE FROM idmint_node",
     );
     node.until_logged("is settling");
     let alarms = || node.log().matches("may have lost writes; taking").count();
@@ -59,7 +59,7 @@ fn a_restore_that_overwrites_the_alarm_before_the_write_back_raises_another() {
     node.process.signal(Signal::CONT);
     until("there is another alarm", || alarms() > before);
 
-    database.sql("RENAME TABLE later TO leaf_alloc");
+    database.sql("ALTER TABLE later RENAME TO leaf_alloc");
     node.until_logged("the store has settled");
     ids.push(node.eventual_id("/segment/order"));
     assert_rising(&ids);
@@ -67,7 +67,7 @@ fn a_restore_that_overwrites_the_alarm_before_the_write_back_raises_another() {
 
 #[test]
 fn a_buffer_from_before_a_recovery_is_not_used_after_it() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let node = node(&database).start();
     assert_eq!(node.id("/segment/order"), 1);
     database.sql("DELETE FROM idmint_node");
@@ -77,7 +77,7 @@ fn a_buffer_from_before_a_recovery_is_not_used_after_it() {
 
 #[test]
 fn a_dump_restored_while_no_node_ran_is_noticed_once_and_skipped() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let setup = node(&database).start().stop();
     let dump = database.dump();
     let_a_second_pass();
@@ -94,10 +94,10 @@ fn a_dump_restored_while_no_node_ran_is_noticed_once_and_skipped() {
 
 #[test]
 fn a_command_that_takes_ids_notices_a_restore_too() {
-    let database = Database::mysql();
+    let database = Database::shared();
     run(&database, "tag add order").out();
     assert_eq!(run(&database, "next order").out(), "1\n");
-    let moved = Database::mysql();
+    let moved = Database::shared();
     let_a_second_pass();
     moved.restore(&database.dump());
     assert!(
@@ -118,7 +118,7 @@ fn rebuilding_the_tables_under_running_nodes_skips_nothing() {
     let mut nodes = vec![old];
     for statement in ["OPTIMIZE TABLE {}", "ALTER TABLE {} FORCE"] {
         let_a_second_pass();
-        for table in database.sql("SHOW TABLES") {
+        for table in database.tables() {
             database.sql(&statement.replace("{}", &table));
         }
         let recorded = "SELECT COUNT(*) FROM idmint_section, information_schema.tables \
@@ -150,7 +150,7 @@ fn two_listed_servers_that_take_writes_fail_doctor_and_no_node_chooses_between_t
     let mut node = setup.spawn();
     node.until_logged("take writes");
     node.get("/readyz").expect(503);
-    replica.sql("SET GLOBAL read_only = 1");
+    replica.set_read_only(true);
     node.until_ready();
     assert_eq!(node.eventual_id("/segment/order"), 1);
 

@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use sqlx::{ConnectOptions, Executor};
-
 use crate::support::*;
 
 fn node(setup: Setup) -> Node {
@@ -43,7 +41,7 @@ fn recovers(node: &Node) {
 
 #[test]
 fn with_the_database_killed_a_node_serves_its_buffers_refuses_and_recovers() {
-    let database = Database::own_mysql();
+    let database = Database::own();
     let node = node(database.node());
     database.server().kill();
     serves_its_buffers_then_refuses(&node);
@@ -53,7 +51,7 @@ fn with_the_database_killed_a_node_serves_its_buffers_refuses_and_recovers() {
 
 #[test]
 fn with_the_database_frozen_a_node_serves_its_buffers_refuses_and_recovers() {
-    let database = Database::own_mysql();
+    let database = Database::own();
     let node = node(database.node());
     database.server().signal(Signal::STOP);
     serves_its_buffers_then_refuses(&node);
@@ -63,18 +61,18 @@ fn with_the_database_frozen_a_node_serves_its_buffers_refuses_and_recovers() {
 
 #[test]
 fn with_the_database_read_only_a_node_serves_its_buffers_refuses_and_recovers() {
-    let database = Database::own_mysql();
+    let database = Database::own();
     let node = node(database.node());
-    database.sql("SET GLOBAL read_only = 1");
+    database.set_read_only(true);
     until("the node knows", || !node.store_is_up());
     serves_its_buffers_then_refuses(&node);
-    database.sql("SET GLOBAL read_only = 0");
+    database.set_read_only(false);
     recovers(&node);
 }
 
 #[test]
 fn a_store_that_accepts_and_never_answers_costs_a_caller_its_deadline_and_no_more() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let node = setup
         .set("request_timeout", "500ms")
@@ -91,7 +89,7 @@ fn a_store_that_accepts_and_never_answers_costs_a_caller_its_deadline_and_no_mor
 
 #[test]
 fn nobody_waits_once_the_store_is_known_to_be_down() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     // Were it to wait, the client would give up long before this deadline.
     let node = setup
@@ -110,7 +108,7 @@ fn nobody_waits_once_the_store_is_known_to_be_down() {
 
 #[test]
 fn tags_whose_rows_are_locked_delay_no_other() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let setup = database
         .node()
         .set("store_connections", "3")
@@ -121,24 +119,15 @@ fn tags_whose_rows_are_locked_delay_no_other() {
         .fold(setup, |setup, tag| setup.tag(tag, ""))
         .tag("free", "")
         .start();
-    block_on(async {
-        let mut locker = database
-            .server()
-            .as_root(database.name())
-            .connect()
-            .await
-            .unwrap();
-        let lock = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; BEGIN; \
-                    SELECT * FROM leaf_alloc WHERE biz_tag IN ('a', 'b', 'c', 'd', 'e') FOR UPDATE";
-        locker.execute(lock).await.unwrap();
+    let lock = "SELECT * FROM leaf_alloc WHERE biz_tag IN ('a', 'b', 'c', 'd', 'e') FOR UPDATE";
+    database.while_locked(lock, || {
         for tag in stuck {
             node.get(&format!("/segment/{tag}"))
                 .problem(503, "store_unavailable", tag);
         }
-        node.until_logged("Lock wait timeout");
+        node.until_logged(database.lock_error());
         assert_eq!(node.eventual_id("/segment/free"), 1);
         assert!(node.store_is_up());
-        locker.execute("ROLLBACK").await.unwrap();
     });
     stuck
         .iter()
@@ -147,7 +136,7 @@ fn tags_whose_rows_are_locked_delay_no_other() {
 
 #[test]
 fn a_node_stops_cleanly_while_its_store_is_frozen() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let node = setup
         .set("request_timeout", "500ms")
@@ -161,11 +150,11 @@ fn a_node_stops_cleanly_while_its_store_is_frozen() {
 
 #[test]
 fn a_database_that_comes_back_as_another_store_gives_no_ids() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let node = node(database.node());
     database.sql(
-        "UPDATE idmint_store s, leaf_alloc a, idmint_tag t \
-         SET s.store_id = 'another', a.max_id = 1, t.high = 0",
+        "BEGIN; UPDATE idmint_store SET store_id = 'another'; UPDATE leaf_alloc SET max_id = 1; \
+         UPDATE idmint_tag SET high = 0; COMMIT",
     );
     until("the node knows", || !node.store_is_up());
     node.get("/segment/cold")

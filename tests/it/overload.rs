@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit, setrlimit};
-use sqlx::{AssertSqlSafe, ConnectOptions, Executor};
+use sqlx::{ConnectOptions, Executor};
 
 use crate::support::*;
 
@@ -77,7 +77,7 @@ fn a_log_that_nobody_reads_loses_lines_and_stops_nothing() {
 
 #[test]
 fn secrets_whose_files_hang_stop_neither_buffers_nor_probes_nor_a_stop() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     setup.write("password", "p@ss/w0rd");
     setup.write("tokens", ADMIN_TOKEN);
@@ -105,7 +105,7 @@ fn secrets_whose_files_hang_stop_neither_buffers_nor_probes_nor_a_stop() {
 
 #[test]
 fn a_tag_fails_no_request_while_the_rows_of_sixty_others_are_locked() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let setup = database
         .node()
         .set("store_connections", "2")
@@ -113,21 +113,15 @@ fn a_tag_fails_no_request_while_the_rows_of_sixty_others_are_locked() {
     let setup = setup.tag("free", NO_BUFFER).start().stop();
     let locked = insert_tags(&database, 60);
     let node = setup.start();
-    let mut lock = String::from("BEGIN");
-    for tag in &locked {
-        lock += &format!("; SELECT 1 FROM leaf_alloc WHERE biz_tag = '{tag}' FOR UPDATE");
-    }
-    block_on(async {
-        let root = database.server().as_root(database.name());
-        let mut locker = root.connect().await.unwrap();
-        locker.execute(AssertSqlSafe(lock)).await.unwrap();
+    let lock = |tag| format!("SELECT 1 FROM leaf_alloc WHERE biz_tag = '{tag}' FOR UPDATE");
+    let locks: Vec<_> = locked.iter().map(lock).collect();
+    database.while_locked(&locks.join("; "), || {
         let ask = |tag| asked(&node, &format!("/segment/{tag}"));
         let _waiting: Vec<_> = locked.iter().map(ask).collect();
-        node.until_logged("(error 1205)");
+        node.until_logged(database.lock_error());
         for expected in 1..=30 {
             assert_eq!(node.id("/segment/free"), expected);
         }
-        locker.execute("ROLLBACK").await.unwrap();
     });
     for tag in locked {
         node.eventual_id(&format!("/segment/{tag}"));
@@ -175,7 +169,7 @@ fn a_node_whose_refills_all_wait_takes_a_thirtieth_of_a_default_servers_connecti
     let node = setup.start();
     let open = "SELECT COUNT(*) FROM information_schema.processlist WHERE user = 'app'";
     let streams = block_on(async {
-        let root = database.server().as_root(database.name());
+        let root = database.mysql_server().as_root(database.name());
         let mut locker = root.connect().await.unwrap();
         let lock = "LOCK TABLES leaf_alloc WRITE";
         locker.execute(lock).await.unwrap();
@@ -195,7 +189,7 @@ fn a_node_whose_refills_all_wait_takes_a_thirtieth_of_a_default_servers_connecti
 
 #[test]
 fn a_long_queue_of_refills_breaks_no_connection() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let setup = setup.set("store_timeout", "4s").start().stop();
     let tags = insert_tags(&database, 150);

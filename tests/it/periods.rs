@@ -38,7 +38,7 @@ fn until_settled(node: &Http) {
 /// began at one o'clock.
 #[test]
 fn three_nodes_with_clocks_apart_cross_midnight_and_daylight_time_with_no_repeat_and_no_error() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let zone = "reset = 'day', timezone = 'America/Santiago', step = 40, max_step = 400";
     let nodes = [(); 3].map(|()| {
         let setup = at(database.node(), "2026-04-05T02:00:00Z");
@@ -100,7 +100,7 @@ fn three_nodes_with_clocks_apart_cross_midnight_and_daylight_time_with_no_repeat
 
 #[test]
 fn the_next_period_is_fetched_before_it_begins() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let setup = at(setup, NOON).tag("order", DAILY).tag("idle", DAILY);
     let node = setup.tag("warm", &format!("{DAILY}, warm = true")).start();
@@ -150,7 +150,7 @@ fn a_clock_that_goes_back_continues_the_counter_of_that_day() {
 
 #[test]
 fn exhaustion_and_an_advance_end_with_their_period() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let start = || {
         at(database.node(), NOON)
             .tag(
@@ -192,7 +192,7 @@ fn exhaustion_and_an_advance_end_with_their_period() {
 /// With no gap, only the node's own marks stand between the two and a repeat.
 #[test]
 fn a_restore_under_running_nodes_brings_back_the_periods_and_the_keys_that_it_lacks() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let node = |time| {
         at(database.node(), time)
             .set("rewind_skip", "0")
@@ -228,7 +228,7 @@ fn a_restore_under_running_nodes_brings_back_the_periods_and_the_keys_that_it_la
 /// The node that knows the first key has issued nothing itself, and the revisions do not favour it.
 #[test]
 fn a_lost_tag_that_is_registered_again_with_another_key_gets_the_first_one_back() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let a = setup
         .set("rewind_skip", "0")
@@ -276,7 +276,7 @@ fn no_range_is_printed_with_a_key_that_the_store_no_longer_has() {
 
 #[test]
 fn recover_skips_the_periods_that_have_begun_and_a_lost_tag_gets_its_key_again() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let setup = at(database.node(), "2077-02-20T12:00:00Z")
         .tag("order", &format!("{DAILY}, start = 70000"));
     let setup = setup.tag("other", "").start().stop();
@@ -325,7 +325,7 @@ fn recover_skips_the_periods_that_have_begun_and_a_lost_tag_gets_its_key_again()
 
 #[test]
 fn after_a_failover_the_gap_covers_a_period_that_a_silent_node_may_have_fetched() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let setup = at(database.node(), BEFORE_MIDNIGHT)
         .set("rewind_skip", "5000")
         .tag("order", DAILY);
@@ -345,7 +345,7 @@ fn after_a_failover_the_gap_covers_a_period_that_a_silent_node_may_have_fetched(
 
 #[test]
 fn a_node_that_has_missed_a_recovery_drops_the_numbers_that_it_holds() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let setup = at(database.node(), NOON).set("rewind_skip", "0");
     let node = setup.tag("order", DAILY).start();
     assert_eq!(node.eventual_id("/segment/order"), FIRST + 1);
@@ -356,7 +356,7 @@ fn a_node_that_has_missed_a_recovery_drops_the_numbers_that_it_holds() {
 
 #[test]
 fn lanes_share_each_period_also_one_that_began_before_them_or_that_a_lane_forgets() {
-    let (first, second) = (Database::own_mysql(), Database::mysql());
+    let (first, second) = (Database::own(), Database::shared());
     let tags = ["order", "hidden"];
     let old = at(first.node(), NOON)
         .tag("order", DAILY)
@@ -412,7 +412,7 @@ fn lanes_share_each_period_also_one_that_began_before_them_or_that_a_lane_forget
 
 #[test]
 fn a_skip_by_a_wrong_clock_or_at_midnight_takes_from_each_period_what_it_should() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let setup = at(database.node(), "2077-03-01T23:59:57Z").set("max_clock_skew", "1h");
     setup
         .run("tag add order --format {date}{id:02} --reset day")
@@ -436,7 +436,7 @@ fn a_skip_by_a_wrong_clock_or_at_midnight_takes_from_each_period_what_it_should(
 
 #[test]
 fn one_gap_covers_the_past_periods_that_the_store_has_no_record_of_and_lanes_take_it_once() {
-    let (first, second) = (Database::own_mysql(), Database::sqlite());
+    let (first, second) = (Database::own(), Database::sqlite());
     let setup = first.node().clock("+0");
     setup
         .run("tag add order --format {date}{id:08} --reset day --start 70000")
@@ -507,9 +507,9 @@ fn a_lower_start_holds_from_the_next_period() {
 #[test]
 fn a_lane_that_has_lost_an_advance_skips_from_there() {
     for by_hand in [true, false] {
-        let (first, second) = (Database::mysql(), Database::mysql());
+        let (first, second) = (Database::shared(), Database::shared());
         let (setup, proxy) = first.proxied_node();
-        let through = MySql::url_through(proxy.port(), first.name());
+        let through = first.url_through(proxy.port());
         let lanes = format!(
             "[[lanes]]\nurl = '{through}'\noffset = 0\n[[lanes]]\nurl = '{}'\noffset = 1",
             second.url()

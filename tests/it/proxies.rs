@@ -8,7 +8,7 @@ use crate::support::*;
 
 #[test]
 fn every_statement_reaches_the_primary_through_a_proxy_that_splits_reads_from_writes() {
-    let [primary, replica] = Database::replicated();
+    let [primary, replica] = Database::replicated_mysql();
     replica.lag_behind(&primary);
     // A writable replica would not give itself away.
     replica.promote();

@@ -17,7 +17,12 @@ const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
 /// The page's one code block that has these words.
 #[track_caller]
 pub fn published(words: &str) -> &'static str {
-    let blocks = PAGE.split("```").skip(1).step_by(2);
+    published_on(PAGE, words)
+}
+
+#[track_caller]
+pub fn published_on(page: &'static str, words: &str) -> &'static str {
+    let blocks = page.split("```").skip(1).step_by(2);
     let found: Vec<_> = blocks.filter(|block| block.contains(words)).collect();
     assert_eq!(found.len(), 1, "blocks with {words:?}");
     found[0].split_once('\n').unwrap().1

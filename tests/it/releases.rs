@@ -471,7 +471,7 @@ fn counter_of(node: &Node, tag: &Value, id: i64) -> i64 {
 #[test]
 #[ignore = "needs the previous release's binary; `tests/run --all` runs it"]
 fn each_release_serves_the_tags_that_the_other_registers_and_changes() {
-    for database in Database::both() {
+    for database in [Database::sqlite(), Database::mysql()] {
         let start = |release: Release| node(database.node()).binary(&release.binary()).start();
         let old = start(Old);
         let new = start(New);

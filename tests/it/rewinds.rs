@@ -61,7 +61,7 @@ fn until_settled(nodes: &[&Node]) {
 
 #[test]
 fn a_dump_restored_under_load_repeats_nothing_and_a_tag_that_it_lacks_comes_back() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (a, b) = (node(database.node()).start(), node(database.node()).start());
     a.register(json!({"name": "gone"}));
     let traffic = Traffic::on(&[&a, &b]);
@@ -103,38 +103,41 @@ fn a_dump_restored_under_load_repeats_nothing_and_a_tag_that_it_lacks_comes_back
 
 #[test]
 fn a_table_that_is_restored_after_the_others_have_settled_raises_another_alarm() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let a = node(database.node()).start();
     database.sql("CREATE TABLE backup AS SELECT * FROM idmint_tag");
     let last = *a.get("/segment/order?count=1000").ids().last().unwrap();
     database.sql("UPDATE idmint_node SET heartbeat = 0");
     until_settled(&[&a]);
-    database.sql("BEGIN; REPLACE INTO idmint_tag SELECT * FROM backup; UPDATE leaf_alloc SET max_id = 1; COMMIT");
+    database.sql("BEGIN; DELETE FROM idmint_tag; INSERT INTO idmint_tag SELECT * FROM backup; UPDATE leaf_alloc SET max_id = 1; COMMIT");
     assert!(node(database.node()).start().eventual_id("/segment/order") > last);
 }
 
 #[test]
 fn a_lagging_replica_that_is_promoted_is_found_and_repeats_nothing() {
     let [primary, replica] = Database::replicated();
-    let replica = replica.server();
     // The replica is first, so that being read-only is all that keeps the nodes off it.
-    let urls = format!("{} {}", replica.url(primary.name()), primary.url());
+    let urls = format!("{} {}", replica.url(), primary.url());
     let start = || node(Setup::new(&urls)).start();
     let (a, b) = (start(), start());
     let traffic = Traffic::on(&[&a, &b]);
     traffic.flow();
-    let counter = || replica.try_sql(primary.name(), "SELECT max_id FROM leaf_alloc");
+    let counter = || {
+        replica
+            .server()
+            .try_sql(primary.name(), "SELECT max_id FROM leaf_alloc")
+    };
     until("the replica has the tag", || {
         counter().is_ok_and(|rows| rows.iter().any(|id| id != "1"))
     });
-    replica.sql("", "STOP SLAVE");
+    replica.lag_behind(&primary);
     traffic.flow();
     assert_eq!(rewinds(&a), 0);
 
     // The old primary stays up, with the nodes' connections open.
-    primary.sql("SET GLOBAL read_only = 1");
+    primary.set_read_only(true);
     assert!(counter().unwrap()[0].parse::<i64>().unwrap() < primary.max_id("order"));
-    replica.sql("", "SET GLOBAL read_only = 0");
+    replica.promote();
     let fresh = start();
     let first = fresh.eventual_id("/segment/order");
     until_settled(&[&a, &b, &fresh]);
@@ -145,7 +148,7 @@ fn a_lagging_replica_that_is_promoted_is_found_and_repeats_nothing() {
 
 #[test]
 fn a_store_on_another_server_skips_ahead_with_no_node_left_to_tell_but_not_past_a_limit() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let setup = node(database.node())
         .set("rewind_skip", "5000")
         .tag("few", "limit = 1000")
@@ -160,23 +163,13 @@ fn a_store_on_another_server_skips_ahead_with_no_node_left_to_tell_but_not_past_
 
 #[test]
 fn a_locked_row_does_not_hold_up_a_recovery() {
-    use sqlx::{ConnectOptions, Executor};
-    let database = Database::mysql();
+    let database = Database::shared();
     let node = node(database.node())
         .set("rewind_skip", "5000")
         .tag("stuck", "")
         .start();
-    block_on(async {
-        let mut locker = database
-            .server()
-            .as_root(database.name())
-            .connect()
-            .await
-            .unwrap();
-        locker
-            .execute("BEGIN; SELECT * FROM leaf_alloc WHERE biz_tag = 'stuck' FOR UPDATE")
-            .await
-            .unwrap();
+    let lock = "SELECT * FROM leaf_alloc WHERE biz_tag = 'stuck' FOR UPDATE";
+    database.while_locked(lock, || {
         database.sql("DELETE FROM idmint_node");
         until_settled(&[&node]);
     });
@@ -191,7 +184,7 @@ fn a_locked_row_does_not_hold_up_a_recovery() {
 
 #[test]
 fn a_plain_restart_of_the_database_causes_no_pause_and_no_skip() {
-    let database = Database::own_mysql();
+    let database = Database::own();
     let nodes = [(); 2].map(|()| {
         node(database.node())
             .set("rewind_skip", "100000000")
@@ -208,7 +201,7 @@ fn a_plain_restart_of_the_database_causes_no_pause_and_no_skip() {
 
 #[test]
 fn recover_skips_every_counter_after_a_restore_with_all_nodes_down() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let setup = node(database.node())
         .tag("few", "limit = 50")
         .tag("event", "mode = 'snowflake'")
@@ -348,7 +341,7 @@ fn a_galera_cluster_behind_haproxy_loses_a_member_with_no_repeat_and_no_alarm() 
 #[test]
 fn a_recovery_raises_a_thousand_counters_in_few_statements() {
     const TAGS: i64 = 1_200;
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let setup = setup.set("rewind_skip", "1000").start().stop();
     let rows = |prefix: &str| {
@@ -374,9 +367,9 @@ fn a_recovery_raises_a_thousand_counters_in_few_statements() {
     until_settled(&[&node]);
     // Heartbeats are four requests a second, and a test waits for 90 s at most.
     assert!(proxy.requests() - before < TAGS as u64 / 2);
-    let raised = "SELECT COUNT(*) FROM leaf_alloc JOIN idmint_tag ON name = CAST(biz_tag AS BINARY) \
+    let raised = "SELECT COUNT(*) FROM leaf_alloc JOIN idmint_tag ON name = biz_tag \
                   WHERE high = max_id \
-                  AND max_id = 6000 + REPLACE(REPLACE(biz_tag, 'known', ''), 'new', '')";
+                  AND max_id = 6000 + CAST(REPLACE(REPLACE(biz_tag, 'known', ''), 'new', '') AS DECIMAL)";
     assert_eq!(database.number(raised), 2 * TAGS);
     assert_eq!(node.id("/segment/known7"), 6_007);
 }

@@ -21,7 +21,7 @@ fn a_thousand_callers_at_once_on_a_cold_tag_of_step_ten_all_succeed_and_differ()
         .max(Some(files.maximum.unwrap_or(8_192).min(8_192)));
     setrlimit(Resource::Nofile, files).unwrap();
 
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let node = setup.tag("order", "step = 10").start();
     proxy.silence();
@@ -39,7 +39,7 @@ fn a_thousand_callers_at_once_on_a_cold_tag_of_step_ten_all_succeed_and_differ()
 
 #[test]
 fn on_a_store_that_is_200_ms_late_calls_in_a_row_never_fail_and_only_rise() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let node = setup.tag("order", "step = 50").start();
     proxy.delay(200);
@@ -50,7 +50,7 @@ fn on_a_store_that_is_200_ms_late_calls_in_a_row_never_fail_and_only_rise() {
 
 #[test]
 fn a_reservation_whose_reply_is_lost_is_thrown_away_and_prefetching_resumes_unprompted() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let node = setup.tag("order", "step = 100, max_step = 100").start();
     assert_eq!(node.id("/segment/order"), 1);
@@ -66,7 +66,7 @@ fn a_reservation_whose_reply_is_lost_is_thrown_away_and_prefetching_resumes_unpr
 
 #[test]
 fn retiring_the_last_tag_or_advancing_one_reaches_every_node_within_two_seconds() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let nodes = [(); 3].map(|()| database.node().tag("order", "").start());
     nodes
         .iter()
@@ -130,7 +130,7 @@ fn a_counter_that_is_lowered_or_replaced_by_sql_repeats_nothing() {
 
 #[test]
 fn a_node_never_repeats_its_own_ids_even_if_both_counters_are_lowered() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let node = database
         .node()
         .tag("order", "step = 10, max_step = 10")
@@ -204,7 +204,7 @@ fn a_name_that_is_not_text_keeps_no_node_from_starting() {
 
 #[test]
 fn callers_who_hang_up_during_slow_refills_leave_no_lock_and_no_repeat() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let node = setup.tag("order", "step = 5, max_step = 5").start();
     proxy.delay(40);
@@ -223,7 +223,7 @@ fn callers_who_hang_up_during_slow_refills_leave_no_lock_and_no_repeat() {
 
 #[test]
 fn a_flood_of_unknown_names_is_batched_into_few_queries() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let node = setup.start();
     let (before, began) = (proxy.requests(), std::time::Instant::now());
@@ -246,7 +246,7 @@ fn a_flood_of_unknown_names_is_batched_into_few_queries() {
 
 #[test]
 fn warm_tags_are_filled_before_the_node_is_ready_and_others_are_left_alone() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let node = database
         .node()
         .tag("warm", "warm = true")

@@ -125,7 +125,7 @@ fn on_one_node_each_key_counts_up_by_one_and_goes_on_higher_after_a_restart() {
 
 #[test]
 fn advance_limit_and_retirement_apply_to_every_key() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let node = database.node().set("lease", "60s").start();
     let tag = json!({"name": "inbox", "mode": "sequence", "sections": 2, "step": 10, "start": 5});
     assert_eq!(node.register(tag.clone())["sections"], 2);
@@ -186,7 +186,7 @@ fn evicted_keys_still_rise_and_memory_stays_bounded() {
 
 #[test]
 fn sections_spread_evenly_move_little_and_any_node_answers_any_key() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let start = || inbox(database.node(), "").start();
     let (a, b) = (start(), start());
     let before = settled(&[&a, &b]);
@@ -254,7 +254,7 @@ fn sections_spread_evenly_move_little_and_any_node_answers_any_key() {
 
 /// A node that needs no token, one that needs `secret`, and who owns each section.
 fn open_and_guarded() -> (Node, Node, Vec<Value>) {
-    let database = Database::mysql();
+    let database = Database::shared();
     let a = inbox(database.node(), "").start();
     let b = inbox(database.node(), "")
         .set("api_token", "secret")
@@ -334,7 +334,7 @@ fn forwards_that_travel_together_each_get_their_own_keys_value_under_their_own_t
 
 #[test]
 fn a_route_to_a_dead_or_frozen_owner_ends_in_an_error_by_the_deadline() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let start = || {
         inbox(database.node(), "")
             .set("lease", "10m")
@@ -351,7 +351,7 @@ fn a_route_to_a_dead_or_frozen_owner_ends_in_an_error_by_the_deadline() {
 
 #[test]
 fn a_paused_owner_issues_nothing_after_its_lease_and_its_stop_lowers_no_ceiling() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let a = inbox(setup, "")
         .set("lease", "2s")
@@ -379,7 +379,7 @@ fn a_paused_owner_issues_nothing_after_its_lease_and_its_stop_lowers_no_ceiling(
 
 #[test]
 fn values_rise_strictly_while_owners_are_killed_paused_and_cut_off() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (mut nodes, mut proxies) = (Vec::new(), Vec::new());
     for _ in 0..3 {
         let (setup, proxy) = database.proxied_node();
@@ -432,7 +432,7 @@ fn values_rise_strictly_while_owners_are_killed_paused_and_cut_off() {
 
 #[test]
 fn a_rolling_restart_of_the_owners_fails_no_request() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let start = || inbox(database.node(), "").start();
     let (front, owners) = (start(), [start(), start()]);
     let history = History::record(&[&front]);
@@ -447,7 +447,7 @@ fn a_rolling_restart_of_the_owners_fails_no_request() {
 
 #[test]
 fn in_steady_state_the_store_is_asked_for_nothing_but_leases() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     let node = inbox(setup, "").start();
     settled(&[&node]);
@@ -462,7 +462,7 @@ fn in_steady_state_the_store_is_asked_for_nothing_but_leases() {
 
 #[test]
 fn the_client_goes_straight_to_the_owner_and_finds_its_successor() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let start = || inbox(database.node(), "").start();
     let (front, owner) = (start(), start());
     let path = key_of(&owner, &settled(&[&front, &owner]));

@@ -53,7 +53,7 @@ fn tls_that_fails_is_done_without_only_where_it_is_merely_preferred() {
     let setup = Setup::new("")
         .without("IDMINT_DATABASE_URL")
         .flags("--leaf-properties leaf.properties");
-    let (address, name) = (database.server().port.address(), database.name());
+    let (address, name) = (database.mysql_server().port.address(), database.name());
     let write = |query: &str| {
         let url = format!("leaf.jdbc.url=jdbc:p6spy:mysql://{address}/{name}?{query}");
         setup.write(
@@ -98,7 +98,7 @@ fn a_server_whose_innodb_is_read_only_is_passed_over() {
     let reader = Database::own_mysql();
     reader.sql("SET GLOBAL innodb_fast_shutdown = 0");
     reader
-        .server()
+        .mysql_server()
         .restart_with(|command| command.arg("--innodb-read-only=1"));
     let writer = Database::own_mysql();
     let both = Setup::new(&format!("{} {}", reader.url(), writer.url()));
@@ -241,7 +241,7 @@ fn mysql_5_7_without_large_prefixes_is_refused_until_it_has_them() {
 #[test]
 fn a_pam_login_of_mariadb_works_over_tls_once_the_url_allows_a_password_in_clear_text() {
     let (database, folder) = (Database::own_mysql(), tempfile::tempdir().unwrap());
-    let (server, name) = (database.server(), database.name());
+    let (server, name) = (database.mysql_server(), database.name());
     let passwords = folder.path().join("passwords");
     std::fs::write(&passwords, format!("own_{name}:p@ss/w0rd:mysql\n")).unwrap();
     let folders = std::fs::read_dir("/usr/lib").unwrap();

@@ -10,7 +10,7 @@ fn worker(node: &Node) -> i64 {
 
 #[test]
 fn a_full_pool_answers_no_worker_serves_segments_and_takes_the_first_slot_that_is_freed() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let start = || {
         database
             .node()
@@ -52,7 +52,7 @@ fn a_pinned_worker_has_one_holder_and_a_datacenter_its_own_thirty_two() {
 
 #[test]
 fn a_claim_whose_reply_is_lost_does_not_lock_a_node_out_of_its_own_slot() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     proxy.lose_reply_to("SET idmint_worker.holder");
     let node = setup.set("workers", "7").set("horizon", "1h").start();
@@ -62,7 +62,7 @@ fn a_claim_whose_reply_is_lost_does_not_lock_a_node_out_of_its_own_slot() {
 
 #[test]
 fn four_slots_outlast_twenty_crashes() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let mut setup = database.node().set("workers", "0..4").set("horizon", "1s");
     let mut ids = Vec::new();
     for _ in 0..20 {
@@ -76,7 +76,7 @@ fn four_slots_outlast_twenty_crashes() {
 
 #[test]
 fn a_node_cut_off_past_its_horizon_refuses_and_then_leases_anew() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let pinned = |setup: Setup| setup.set("workers", "5").set("horizon", "2s");
     let (setup, proxy) = database.proxied_node();
     let first = pinned(setup).set("request_timeout", "300ms").start();
@@ -103,7 +103,7 @@ fn a_node_cut_off_past_its_horizon_refuses_and_then_leases_anew() {
 
 #[test]
 fn a_paused_node_issues_nothing_on_a_slot_that_it_has_lost_and_does_not_free_it() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let pinned = || database.node().set("workers", "5");
     let paused = pinned().set("horizon", "1s").start();
     paused.process.signal(Signal::STOP);
@@ -167,7 +167,7 @@ fn without_borrowing_no_id_carries_a_time_that_has_not_come() {
 
 #[test]
 fn every_built_in_layout_issues_or_says_why_not_and_a_derived_one_carries_its_constants() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let layouts = "[layouts.pay]\nbase = 'weibo'\nconstants = { datacenter = 9, business = 2 }\n\
                    [layouts.baidu2]\nbase = 'baidu'\nepoch = 2026-01-01T00:00:00Z";
     let node = database
@@ -229,7 +229,7 @@ fn every_built_in_layout_issues_or_says_why_not_and_a_derived_one_carries_its_co
 
 #[test]
 fn a_layout_that_differs_from_its_record_is_refused_with_the_difference() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let with_epoch = |epoch| {
         database.node().toml(&format!(
             "layouts.mine = {{ base = 'twitter', epoch = {epoch} }}"

@@ -44,7 +44,7 @@ fn twenty_nodes_at_once_on_an_empty_database_make_one_schema_and_take_twenty_wor
 
 #[test]
 fn a_database_that_is_not_up_yet_is_retried_while_readiness_fails() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
     proxy.cut();
     let mut node = setup.tag("order", "").spawn();
@@ -61,7 +61,7 @@ fn a_database_that_is_not_up_yet_is_retried_while_readiness_fails() {
 
 #[test]
 fn a_setting_that_cannot_work_stops_the_node_with_its_cause_and_no_secret() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let url = database.url();
     let running = database.node().start();
     let store_id = running.admin_get("/status")["store"]["id"]
@@ -144,7 +144,7 @@ fn a_flag_wins_over_the_environment_and_that_over_the_file() {
 
 #[test]
 fn a_user_without_ddl_rights_serves_once_the_store_is_migrated() {
-    let database = Database::mysql();
+    let database = Database::shared();
     let name = database.name();
     database.sql(&format!(
         "CREATE USER dml_{name}@'%' IDENTIFIED BY 'from a file'; \
@@ -153,7 +153,7 @@ fn a_user_without_ddl_rights_serves_once_the_store_is_migrated() {
     let limited = || {
         let url = format!(
             "mysql://dml_{name}@{}/{name}",
-            database.server().port.address()
+            database.server().port().address()
         );
         let setup = Setup::new(&url)
             .set("database_password_file", "password")
@@ -176,7 +176,7 @@ fn a_user_without_ddl_rights_serves_once_the_store_is_migrated() {
 fn a_node_serves_over_verified_tls_where_the_server_insists_on_it() {
     let database = Database::on(MySql::own(&["--require-secure-transport=ON"]));
     database.node().refusal();
-    let server = database.server();
+    let server = database.mysql_server();
     let url = server.tls_url(database.name(), &server.certificates.authority);
     assert_eq!(
         Setup::new(&url)

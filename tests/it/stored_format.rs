@@ -26,10 +26,22 @@ fn migrations(kind: &str, count: usize) -> String {
         .replace('\r', "")
 }
 
-fn stores_at(count: usize, rows: &str) -> [Database; 2] {
-    [(Database::mysql(), "mysql"), (Database::sqlite(), "sqlite")].map(|(database, kind)| {
-        database.sql(&migrations(kind, count));
-        database.sql(rows);
+fn stores_at(count: usize, rows: &str) -> [Database; 3] {
+    let kinds = [
+        (Database::mysql(), "mysql"),
+        (Database::postgres(), "postgres"),
+        (Database::sqlite(), "sqlite"),
+    ];
+    kinds.map(|(database, kind)| {
+        let mut script = migrations(kind, count) + rows;
+        if kind == "postgres" {
+            // The sample of format 4 has a name as bytes, where PostgreSQL has text.
+            let with_text = script
+                .replace("VARBINARY(64)", "TEXT")
+                .replace("X'745f6c6561665f616c6c6f63'", "'t_leaf_alloc'");
+            script = format!("SET ROLE app; {with_text}");
+        }
+        database.sql(&script);
         database
     })
 }
@@ -40,6 +52,10 @@ fn released_migrations_are_unchanged() {
         |count| ["mysql", "sqlite"].map(|kind| crc32fast::hash(migrations(kind, count).as_bytes()));
     assert_eq!(checksums(4), [0x372234d2, 0xc026bb8e]);
     assert_eq!(checksums(5), [0xde5d015b, 0xcfca7a8c]);
+    assert_eq!(
+        crc32fast::hash(migrations("postgres", 5).as_bytes()),
+        0x1890d9b2
+    );
 }
 
 #[test]

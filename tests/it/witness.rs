@@ -3,21 +3,21 @@
 use crate::support::*;
 
 fn paired() -> [Database; 2] {
-    let [store, witness] = [Database::mysql(), Database::mysql()];
+    let [store, witness] = [Database::shared(), Database::shared()];
     store.pair_with(&witness);
     [store, witness]
 }
 
 #[test]
 fn running_nodes_switch_to_their_witness_without_a_failed_segment_request() {
-    let [store, witness] = [Database::mysql(), Database::mysql()];
+    let [store, witness] = [Database::shared(), Database::shared()];
     let tagged = |setup: Setup| setup.tag("order", "step = 20, max_step = 20");
     let left_behind = tagged(store.node()).set("request_timeout", "1s").start();
     let first = left_behind.get("/segment/order?count=500").ids();
     let [a, b] = [(); 2].map(|()| tagged(store.node_with(&witness)).start());
     let early_dump = store.dump();
     assert_eq!(a.flag("witness_paired"), 0);
-    assert_eq!(witness.sql("SHOW TABLES"), [""; 0]);
+    assert_eq!(witness.tables(), [""; 0]);
 
     let load = Load::start(&[&a, &b], &["/segment/order?count=10"]);
     load.until_more(500);
@@ -49,22 +49,19 @@ fn running_nodes_switch_to_their_witness_without_a_failed_segment_request() {
 
 #[test]
 fn serve_creates_neither_side_and_a_database_with_another_use_is_no_witness() {
-    let [store, witness] = [Database::mysql(), Database::mysql()];
+    let [store, witness] = [Database::shared(), Database::shared()];
     assert!(
         store
             .node_with(&witness)
             .refusal()
             .contains("idmint migrate")
     );
-    assert_eq!(
-        [store.sql("SHOW TABLES"), witness.sql("SHOW TABLES")],
-        [[""; 0]; 2]
-    );
+    assert_eq!([store.tables(), witness.tables()], [[""; 0]; 2]);
     store.pair_with(&witness);
 
-    let other = Database::mysql();
+    let other = Database::shared();
     run(&other, "tag add order").out();
-    let copy = Database::mysql();
+    let copy = Database::shared();
     copy.restore(&other.dump());
     let busy = Database::sqlite();
     run(&busy, "tag add order").out();
@@ -78,7 +75,7 @@ fn serve_creates_neither_side_and_a_database_with_another_use_is_no_witness() {
         other.node_with(wrong).run("migrate").fails(1, cause);
         assert!(other.node_with(wrong).refusal().contains(cause), "{cause}");
     }
-    let swapped = Database::mysql().node_with(&store).run("migrate");
+    let swapped = Database::shared().node_with(&store).run("migrate");
     swapped.fails(1, "holds the store");
     assert!(witness.node().refusal().contains("is the witness of"));
     assert!(
@@ -91,9 +88,9 @@ fn serve_creates_neither_side_and_a_database_with_another_use_is_no_witness() {
 }
 
 #[test]
-fn either_kind_of_database_witnesses_the_other_and_itself() {
-    let kinds = [Database::sqlite, Database::mysql];
-    for (store, witness) in [(0, 0), (0, 1), (1, 0)] {
+fn each_kind_of_database_witnesses_the_others() {
+    let kinds = [Database::sqlite, Database::mysql, Database::postgres];
+    for (store, witness) in [(0, 0), (0, 1), (1, 0), (1, 2), (2, 1)] {
         let [store, witness] = [kinds[store](), kinds[witness]()];
         store.pair_with(&witness);
         let mut ledger = Ledger::default();
@@ -234,14 +231,15 @@ fn while_the_witness_is_down_buffers_serve_and_every_report_names_it() {
 #[test]
 fn a_range_that_takes_too_long_to_confirm_is_not_used() {
     use sqlx::{ConnectOptions, Executor};
-    let [store, witness] = paired();
+    let [store, witness] = [Database::shared(), Database::mysql()];
+    store.pair_with(&witness);
     let node = store
         .node_with(&witness)
         .tag("order", "step = 10, max_step = 10")
         .start();
     block_on(async {
         let mut root = witness
-            .server()
+            .mysql_server()
             .as_root(witness.name())
             .connect()
             .await
@@ -290,7 +288,7 @@ fn an_idle_node_asks_as_much_of_each_side_with_many_tags_as_with_none() {
 
 #[test]
 fn each_lane_may_have_a_witness_of_its_own() {
-    let [odd, even, odd_witness, even_witness] = [(); 4].map(|()| Database::mysql());
+    let [odd, even, odd_witness, even_witness] = [(); 4].map(|()| Database::shared());
     let (odd_url, to_odd) = odd.proxied_url();
     let lanes = format!(
         "[[lanes]]\nurl = '{odd_url}'\nwitness_url = '{}'\noffset = 1\n\

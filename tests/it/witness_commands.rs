@@ -4,7 +4,7 @@ use crate::support::*;
 
 /// A paired store and witness, a node on them, and the IDs that it has given.
 fn in_use() -> (Database, Database, Node, Ledger) {
-    let [store, witness] = [Database::mysql(), Database::mysql()];
+    let [store, witness] = [Database::shared(), Database::shared()];
     store.pair_with(&witness);
     let node = Ledger::tags(store.node_with(&witness)).start();
     let mut ledger = Ledger::default();
@@ -57,7 +57,7 @@ fn a_witness_that_is_restored_from_before_its_pairing_is_refused_until_it_is_rep
 /// Cuts off the owner of a section, and has `fill` fill one side. The side that it returns then
 /// loses the owner's lease, and no other node may take the section while that lease runs.
 fn check_order_after(is_paired: bool, fill: fn(&[Database; 2]) -> &Database) {
-    let sides = [Database::mysql(), Database::mysql()];
+    let sides = [Database::shared(), Database::shared()];
     let [store, witness] = &sides;
     if is_paired {
         store.pair_with(witness);
@@ -150,11 +150,11 @@ fn a_lost_store_is_rebuilt_elsewhere_from_its_witness_and_a_file_of_tags() {
     used.node_with(&witness)
         .run("witness rebuild")
         .fails(1, "empty database");
-    let new = Database::mysql();
+    let new = Database::shared();
     let setup = Ledger::tags(new.node_with(&witness));
     setup.write("tags.toml", "[[tags]]\nname = 'by_sql'\nstpe = 4");
     setup.run("witness rebuild tags.toml").fails(1, "stpe");
-    assert_eq!(new.sql("SHOW TABLES"), [""; 0]);
+    assert_eq!(new.tables(), [""; 0]);
     setup.write(
         "tags.toml",
         "[[tags]]\nname = 'by_sql'\nstep = 4\n[[tags]]\nname = 'more'",
@@ -211,7 +211,7 @@ fn a_witness_that_is_lost_is_given_up_only_on_request() {
 fn a_copy_becomes_a_separate_store_but_the_original_does_not() {
     let (store, witness, node, mut ledger) = in_use();
     let id = node.admin_get("/status")["store"]["id"].clone();
-    let staging = Database::mysql();
+    let staging = Database::shared();
     staging.restore(&store.dump());
     node.setup()
         .run("witness detach")

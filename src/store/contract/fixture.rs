@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use sqlx::{AssertSqlSafe, ConnectOptions, Executor};
 use tempfile::TempDir;
 
-use super::servers::MySql;
+use super::servers::{MySql, Pgbouncer, Postgres, Server};
 use crate::secret::Secret;
 use crate::store::memory::{self, Database, Network, Statement, Tables};
 use crate::store::*;
@@ -21,10 +21,11 @@ pub const CREATE: Opening<'_> = Opening {
 pub enum Fixture {
     Memory(Arc<Database>),
     Sqlite(TempDir),
-    MySql {
-        server: Arc<MySql>,
+    Server {
+        server: Arc<dyn Server>,
         name: String,
         url: String,
+        _pooler: Option<Pgbouncer>,
     },
 }
 
@@ -114,27 +115,70 @@ impl Fixture {
     }
 
     pub fn mysql() -> Self {
-        Self::on_server(MySql::url)
+        Self::on_mysql(MySql::url)
     }
 
     pub fn mysql_tls() -> Self {
-        Self::on_server(|server, name| server.tls_url(name, &server.certificates.authority))
+        Self::on_mysql(|server, name| server.tls_url(name, &server.certificates.authority))
     }
 
-    fn on_server(url: impl Fn(&MySql, &str) -> String) -> Self {
+    fn on_mysql(url: impl Fn(&MySql, &str) -> String) -> Self {
         let server = MySql::shared();
         let name = server.database();
         let url = url(&server, &name);
         // MySQL then asks for the password in full again, by RSA where there is no TLS.
         server.sql("", "FLUSH PRIVILEGES");
-        Self::MySql { server, name, url }
+        Self::Server {
+            server,
+            name,
+            url,
+            _pooler: None,
+        }
+    }
+
+    /// With TLS.
+    pub fn postgres() -> Self {
+        let server = Postgres::shared();
+        let name = server.database();
+        let url = server.tls_url(&name, &server.certificates.authority);
+        Self::Server {
+            server,
+            name,
+            url,
+            _pooler: None,
+        }
+    }
+
+    /// In a schema of its own, in a database whose defaults would do harm.
+    pub fn pgbouncer() -> Self {
+        let server = Postgres::shared();
+        let (name, pooler) = (server.database(), Pgbouncer::before(&server));
+        server.sql(&name, "CREATE SCHEMA \"Our 'ids'\" AUTHORIZATION app");
+        for (role, setting) in [
+            ("postgres", "search_path = \"Our 'ids'\""),
+            ("app", "default_transaction_isolation = serializable"),
+            ("app", "standard_conforming_strings = off"),
+            ("app", "lock_timeout = 1"),
+        ] {
+            server.sql(
+                "",
+                &format!("ALTER ROLE {role} IN DATABASE {name} SET {setting}"),
+            );
+        }
+        let url = server.url_through(pooler.port.number, &name) + "&schema=Our%20'ids'";
+        Self::Server {
+            server,
+            name,
+            url,
+            _pooler: Some(pooler),
+        }
     }
 
     pub fn unopened(&self) -> Access {
         match self {
             Self::Memory(database) => memory::access(Arc::new(Sound(database.clone()))),
             Self::Sqlite(folder) => at(&format!("sqlite://{}/ids.db", folder.path().display())),
-            Self::MySql { url, .. } => at(url),
+            Self::Server { url, .. } => at(url),
         }
     }
 
@@ -161,7 +205,7 @@ impl Fixture {
     pub async fn sql(&self, sql: &str) {
         match self {
             Self::Memory(_) => panic!("only a real database takes SQL"),
-            Self::MySql { server, name, .. } => drop(server.sql(name, sql)),
+            Self::Server { server, name, .. } => drop(server.sql(name, sql)),
             Self::Sqlite(folder) => {
                 let options = sqlx::sqlite::SqliteConnectOptions::new();
                 let options = options.filename(folder.path().join("ids.db"));

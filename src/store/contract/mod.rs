@@ -1,5 +1,5 @@
-//! What every store promises. Each claim is tested in memory, on SQLite, and on a real server with
-//! and without TLS.
+//! What every store promises. Each claim is tested in memory, on SQLite, on MySQL with and without
+//! TLS, and on PostgreSQL with and without pgbouncer.
 
 mod counters;
 mod fixture;
@@ -17,6 +17,7 @@ mod setup;
 mod tags;
 
 use fixture::{CREATE, Fixture, add_tag};
+use servers::Server;
 
 use super::StoreError;
 
@@ -26,6 +27,8 @@ macro_rules! contract {
         contract!(@on sqlite, $($file::$claim)*);
         contract!(@on mysql, $($file::$claim)*);
         contract!(@on mysql_tls, $($file::$claim)*);
+        contract!(@on postgres, $($file::$claim)*);
+        contract!(@on pgbouncer, $($file::$claim)*);
     };
     (@on $kind:ident, $($file:ident::$claim:ident)*) => {
         mod $kind {

@@ -1,20 +1,37 @@
 //! What the statements in `sql` need from a database, and one driver for each kind.
 
+#[cfg(feature = "_servers")]
 mod connector;
+#[cfg(feature = "_servers")]
+mod lock_memory;
+#[cfg(feature = "mysql")]
 mod mysql;
-mod mysql_errors;
-mod mysql_text;
 mod pool;
-mod session;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(feature = "sqlite")]
 mod sqlite;
+mod survey;
+#[cfg(feature = "_servers")]
+mod urls;
+
+use std::io::ErrorKind::{InvalidData, UnexpectedEof};
 
 use async_trait::async_trait;
 
+#[cfg(feature = "mysql")]
 pub(super) use mysql::MySql;
-pub(super) use session::READ_ONLY_FLAGS;
+#[cfg(feature = "postgres")]
+pub(super) use postgres::{Postgres, Schemas};
+#[cfg(feature = "sqlite")]
 pub(super) use sqlite::Sqlite;
+pub(super) use survey::{Survey, TableEngine};
+#[cfg(feature = "_servers")]
+pub(super) use urls::Urls;
 
-use super::{Engine, StoreError};
+use super::examination::ServerFacts;
+use super::migrations::Scripts;
+use super::{Examination, StoreError};
 use Assignment::{Raise, Set};
 
 pub(super) type DriverResult<T> = Result<T, DriverError>;
@@ -62,6 +79,31 @@ impl From<DriverError> for StoreError {
 }
 
 impl DriverError {
+    fn refused(reason: String) -> Self {
+        Self::Other(StoreError::Refused(reason))
+    }
+
+    fn tls(reason: String) -> Self {
+        Self::Other(StoreError::Tls(reason))
+    }
+
+    /// For an error that is not a server's answer.
+    fn of_connection(error: &sqlx::Error) -> Self {
+        match error {
+            sqlx::Error::Tls(_) => Self::tls(error.to_string()),
+            sqlx::Error::Configuration(_) => Self::refused(error.to_string()),
+            // How rustls reports a handshake or a certificate that it does not accept.
+            sqlx::Error::Io(io) if io.kind() == InvalidData => {
+                Self::tls(format!("TLS failed: {io}"))
+            }
+            sqlx::Error::Io(io) if io.kind() == UnexpectedEof => {
+                Self::Connection("the server closed the connection".into())
+            }
+            sqlx::Error::Io(io) => Self::Connection(io.to_string()),
+            _ => Self::Connection(error.to_string()),
+        }
+    }
+
     pub fn is_no_table(&self) -> bool {
         matches!(self, Self::NoTable(_) | Self::LostTable(_))
     }
@@ -79,7 +121,7 @@ pub(super) enum Priority {
 pub(super) enum Value<'a> {
     Int(i64),
     Text(&'a str),
-    /// A name that is not UTF-8. Only [`Driver::is_after`] takes one.
+    /// A name that is not UTF-8, or has a NUL. Only [`Driver::is_after`] takes one.
     Bytes(&'a [u8]),
     Null,
 }
@@ -100,6 +142,14 @@ impl<'a> From<&'a String> for Value<'a> {
     fn from(value: &'a String) -> Self {
         Self::Text(value)
     }
+}
+
+/// The statement, with a value in the place of each `?`.
+fn render(sql: &str, values: &[Value<'_>], literal: fn(&Value<'_>) -> String) -> String {
+    assert_eq!(sql.matches('?').count(), values.len(), "in {sql}");
+    let literals = values.iter().map(literal).chain([String::new()]);
+    let pieces = sql.split('?').zip(literals);
+    pieces.map(|(sql, value)| format!("{sql}{value}")).collect()
 }
 
 /// One row of a result. Numbers come as their digits.
@@ -185,9 +235,11 @@ impl<'a> RowUpdate<'a> {
 }
 
 /// Every call is one autocommitted unit, ends within the store timeout, and may be dropped.
+///
+/// A statement has `?` for each value, and backticks around a name that needs quotes.
 #[async_trait]
 pub(super) trait Driver: Send + Sync {
-    const ENGINE: Engine;
+    const MIGRATIONS: Scripts;
     /// An expression for the server's clock in Unix milliseconds, or NULL.
     const NOW_MS: &'static str;
     /// An expression for `leaf_alloc.biz_tag` that compares and sorts as UTF-8 bytes.
@@ -195,11 +247,13 @@ pub(super) trait Driver: Send + Sync {
 
     /// An expression that is 0 unless the server is read-only.
     const READ_ONLY: &'static str;
+    /// What ends a subquery of an `UPDATE`, so that its rows cannot change before the commit.
+    const HOLD_ROWS: &'static str = "";
 
     /// Queries for the server's settings, by name and value.
     const SETTINGS: &'static [&'static str];
-    /// A query for the tables in the list `?`: each one's name, its storage engine, and 1 if that
-    /// has no transactions.
+    /// A query for the tables in the list `?`: each one's name, its storage engine or NULL for a
+    /// view, and 1 if a write to it may not be atomic or survive a crash.
     const TABLE_ENGINES: &'static str;
     /// A query for each column of the table `?`: its name, its type, 1 if an insert must give it, how
     /// many characters it holds, and its character set.
@@ -208,15 +262,21 @@ pub(super) trait Driver: Send + Sync {
     const UNIQUE_KEYS: &'static str;
     /// A query for the table of each column that is called `biz_tag`, `max_id` or `step`.
     const LEAF_LIKE_COLUMNS: &'static str;
-    /// What follows the columns in a `CREATE TABLE`.
-    const TABLE_OPTIONS: &'static str;
+    /// What follows the name in the `CREATE TABLE` of `idmint_leaf_table`.
+    const LEAF_RECORD: &'static str;
 
+    /// The statements of a migration's script. By default it is sent whole.
+    fn statements(script: String) -> Vec<String> {
+        vec![script]
+    }
+    /// The verdicts on the server, and on how it keeps the tables that were `found`.
+    fn judge(&self, survey: &Survey, found: &Examination) -> ServerFacts;
     /// The condition that the name in `key` sorts after the one that a `?` gives.
     fn is_after(key: &str) -> String;
     /// An expression for the identity of the server, or of its cluster. It is right once connected.
     fn server(&self) -> &'static str;
-    /// An expression for the Unix second at which `idmint_tag` was made, or NULL if the database
-    /// does not show it. It is right once connected.
+    /// An expression for a positive number that changes when `idmint_tag` is made anew, or NULL if the
+    /// database does not show that. It is right once connected.
     fn created(&self) -> &'static str;
     /// Whether a connection may be made while several of the listed servers take writes.
     fn allow_rivals(&self, are_allowed: bool);
@@ -225,6 +285,16 @@ pub(super) trait Driver: Send + Sync {
     async fn query(&self, by: Priority, sql: &str, values: &[Value<'_>]) -> DriverResult<Vec<Row>>;
     /// Returns how many rows matched.
     async fn execute(&self, by: Priority, sql: &str, values: &[Value<'_>]) -> DriverResult<u64>;
+    /// Runs an `INSERT` into `table`.
+    async fn insert(
+        &self,
+        by: Priority,
+        _table: &str,
+        sql: &str,
+        values: &[Value<'_>],
+    ) -> DriverResult<()> {
+        self.execute(by, sql, values).await.map(drop)
+    }
     /// Writes all of the rows if each meets its conditions, and otherwise none.
     async fn update(&self, by: Priority, rows: &[RowUpdate<'_>]) -> DriverResult<bool>;
     /// Like [`Self::update`], for the `shared` rows and those of many tags. Each tag has the same

@@ -18,6 +18,8 @@ use super::{DriverError, DriverResult, Priority};
 use crate::background::backoff;
 use crate::store::StoreError;
 
+/// Heartbeats, leases and reads of the catalog share these, and may use the others too.
+pub(super) const CONTROL_CONNECTIONS: usize = 2;
 /// Under the session's `wait_timeout`, and the idle timeouts of usual proxies and NAT gateways.
 const MAX_IDLE: Duration = Duration::from_secs(25);
 /// A node with little to do needs this many connections. It closes the others soon after a burst, so

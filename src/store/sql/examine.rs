@@ -7,8 +7,8 @@ use super::columns::leaf_row;
 use super::leaf_table::{NEEDED_COLUMNS, RECORD};
 use super::{LeafTable, SqlStore, placeholders};
 use crate::store::driver::Priority::Control;
-use crate::store::driver::{Driver, DriverError, DriverResult, Row, Value};
-use crate::store::examination::{Engine, Examination, Scope, TableEngine};
+use crate::store::driver::{Driver, DriverError, DriverResult, Row, Survey, TableEngine, Value};
+use crate::store::examination::{Examination, Scope};
 use crate::store::{StoreError, StoreResult, TagRow, migrations};
 use Write::{Delete, Insert, Update};
 
@@ -40,14 +40,12 @@ enum Write {
 
 impl<D: Driver> SqlStore<D> {
     pub(super) async fn run_examination(&self, scope: Scope) -> StoreResult<Examination> {
-        let mut found = Examination {
-            engine: D::ENGINE,
-            ..Examination::default()
-        };
+        let mut found = Examination::default();
+        let mut survey = Survey::default();
         for sql in D::SETTINGS {
             let setting = |row: Row| (row.text(0).to_lowercase(), row.text(1));
             let rows = self.ask(sql).await?;
-            found.settings.extend(rows.into_iter().map(setting));
+            survey.settings.extend(rows.into_iter().map(setting));
         }
         // Another process may be migrating. It writes the history last, so this reads that first.
         match self.ask_for_history().await {
@@ -58,11 +56,11 @@ impl<D: Driver> SqlStore<D> {
             Err(error) => return Err(error.into()),
         }
         self.choose_leaf_table(&mut found).await?;
-        self.examine_tables(scope, &mut found).await?;
+        self.examine_tables(scope, &mut survey, &mut found).await?;
         if !found.is_unreadable {
             self.examine_leaf_table(&mut found).await?;
             if !found.has_store() || scope == Scope::Doctor {
-                self.find_lookalikes(&mut found).await?;
+                self.find_lookalikes(&survey, &mut found).await?;
             }
             if found.has_store()
                 && found
@@ -82,6 +80,7 @@ impl<D: Driver> SqlStore<D> {
             }
         }
         found.cannot_create = !found.has_store() && !self.driver.may_create().await;
+        found.server = self.driver.judge(&survey, &found);
         if scope == Scope::Doctor {
             let asked = Instant::now();
             let now = self.ask(&format!("SELECT {}", D::NOW_MS)).await?;
@@ -114,7 +113,12 @@ impl<D: Driver> SqlStore<D> {
     }
 
     /// Finds out which tables exist, and what this user may do to them.
-    async fn examine_tables(&self, scope: Scope, found: &mut Examination) -> StoreResult<()> {
+    async fn examine_tables(
+        &self,
+        scope: Scope,
+        survey: &mut Survey,
+        found: &mut Examination,
+    ) -> StoreResult<()> {
         let leaf_table = found.leaf.table.clone();
         let leaf: Use<'_> = (leaf_table.name(), "max_id", &[Insert, Update]);
         let tables = [&[leaf][..], &OWN_TABLES].concat();
@@ -139,14 +143,14 @@ impl<D: Driver> SqlStore<D> {
             }
             match listed
                 .iter()
-                .find(|row| found.is_same_table(&row.text(0), table))
+                .find(|row| survey.is_same_table(&row.text(0), table))
             {
-                Some(row) if row.get(1).is_some() => found.table_engines.push(TableEngine {
+                Some(row) if row.get(1).is_some() => survey.tables.push(TableEngine {
                     table: table.into(),
                     engine: row.text(1),
-                    lacks_transactions: row.text(2) == "1",
+                    is_unsafe: row.text(2) == "1",
                 }),
-                Some(_) => found.leaf.is_view |= is_leaf && D::ENGINE == Engine::MySql,
+                Some(_) => found.leaf.is_view |= is_leaf,
                 None => {}
             }
             for &write in writes.iter().filter(|_| scope >= Scope::Node) {
@@ -231,7 +235,7 @@ impl<D: Driver> SqlStore<D> {
         Ok(tags)
     }
 
-    async fn find_lookalikes(&self, found: &mut Examination) -> StoreResult<()> {
+    async fn find_lookalikes(&self, survey: &Survey, found: &mut Examination) -> StoreResult<()> {
         const LEAF_LIKE_COLUMNS: usize = 3;
         if self.wanted_table.is_some() || !found.leaf.table.is_usual() {
             return Ok(());
@@ -241,7 +245,7 @@ impl<D: Driver> SqlStore<D> {
             *counts.entry(row.text(0)).or_default() += 1;
         }
         for (name, count) in counts {
-            let is_other = !found.is_same_table(&name, found.leaf.table.name());
+            let is_other = !survey.is_same_table(&name, found.leaf.table.name());
             if count == LEAF_LIKE_COLUMNS && is_other && !self.is_older_copy(&name, found).await {
                 found.leaf.lookalikes.push(name);
             }

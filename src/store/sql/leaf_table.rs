@@ -140,14 +140,10 @@ impl<D: Driver> SqlStore<D> {
 
     /// The statements that record the table. Of two processes that run them, the first decides.
     pub(super) fn recording(table: &LeafTable) -> [String; 2] {
-        let columns = "singleton INT NOT NULL PRIMARY KEY, name VARBINARY(64) NOT NULL";
-        let name = hex::encode(table.name());
+        let name = table.name();
         [
-            format!(
-                "CREATE TABLE IF NOT EXISTS {RECORD} ({columns}) {}",
-                D::TABLE_OPTIONS
-            ),
-            format!("INSERT INTO {RECORD} (singleton, name) VALUES (1, X'{name}')"),
+            format!("CREATE TABLE IF NOT EXISTS {RECORD} {}", D::LEAF_RECORD),
+            format!("INSERT INTO {RECORD} (singleton, name) VALUES (1, '{name}')"),
         ]
     }
 

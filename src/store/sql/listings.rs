@@ -148,7 +148,9 @@ fn page_of<D: Driver>(key: &str) -> String {
 
 /// It asks for one row more than `limit`, which shows whether another page follows.
 fn page_values(after: &Cursor, limit: u32) -> [Value<'_>; 2] {
-    let name = str::from_utf8(&after.0).map_or(Value::Bytes(&after.0), Value::Text);
+    let text = str::from_utf8(&after.0).ok();
+    let text = text.filter(|text| !text.contains('\0'));
+    let name = text.map_or(Value::Bytes(&after.0), Value::Text);
     [name, (i64::from(limit) + 1).into()]
 }
 

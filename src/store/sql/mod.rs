@@ -150,7 +150,8 @@ impl<D: Driver> SqlStore<D> {
     async fn repair_many(&self, update: &str, values: &[Value<'_>]) -> StoreResult<()> {
         let sql = format!(
             "{update} AND EXISTS \
-             (SELECT 1 FROM idmint_store WHERE store_id = ? AND min_format BETWEEN ? AND ?)"
+             (SELECT 1 FROM idmint_store WHERE store_id = ? AND min_format BETWEEN ? AND ? {})",
+            D::HOLD_ROWS
         );
         let formats = self.formats();
         let fence = values![self.fence.id(), *formats.start(), *formats.end()];
@@ -189,9 +190,21 @@ impl<D: Driver> SqlStore<D> {
         rows: &[[Value<'_>; N]],
     ) -> DriverResult<bool> {
         let list = vec![format!("({})", placeholders(N)); rows.len()].join(", ");
-        let sql = format!("INSERT INTO {into} VALUES {list}");
-        let inserted = self.driver.execute(by, &sql, rows.as_flattened()).await;
-        inserted.map(|_| true)
+        let rest = format!("{into} VALUES {list}");
+        self.insert_into(by, &rest, rows.as_flattened()).await
+    }
+
+    /// Runs an `INSERT`, given what follows its `INTO`.
+    async fn insert_into(
+        &self,
+        by: Priority,
+        rest: &str,
+        values: &[Value<'_>],
+    ) -> DriverResult<bool> {
+        let (table, _) = rest.split_once(' ').expect("columns follow the table");
+        let sql = format!("INSERT INTO {rest}");
+        self.driver.insert(by, table, &sql, values).await?;
+        Ok(true)
     }
 
     /// The row that starts with the [`columns::INFO`] columns, if this process may use the store.

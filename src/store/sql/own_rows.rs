@@ -91,8 +91,7 @@ impl<D: Driver> SqlStore<D> {
             .iter()
             .filter(|(table, _, _)| tables.contains(table))
         {
-            self.driver
-                .execute(Control, &format!("INSERT INTO {table} {row}"), &[])
+            self.insert_into(Control, &format!("{table} {row}"), &[])
                 .await?;
         }
         if tables.contains(&STAMP) {

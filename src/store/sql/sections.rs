@@ -61,11 +61,8 @@ impl<D: Driver> SectionStore for SqlStore<D> {
         let high =
             "(SELECT COALESCE(MAX(high), 1) - 1 FROM idmint_tag WHERE name = ? AND high > 0)";
         let rows = vec![format!("(?, ?, '', 0, {high})"); values.len() / 3].join(", ");
-        let sql = format!(
-            "INSERT INTO idmint_section (tag, section, owner, term, ceiling) VALUES {rows}"
-        );
-        let inserted = self.driver.execute(Normal, &sql, &values).await;
-        unless_clashed(inserted.map(|_| true))
+        let rest = format!("idmint_section (tag, section, owner, term, ceiling) VALUES {rows}");
+        unless_clashed(self.insert_into(Normal, &rest, &values).await)
     }
 
     async fn free_section(&self, tag: &str, seen: &SectionRow) -> StoreResult<bool> {

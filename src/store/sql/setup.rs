@@ -66,7 +66,7 @@ impl<D: Driver> SetupStore for SqlStore<D> {
         let history = self.applied_migrations().await.map_err(with_hint)?;
         let mut statements = Vec::new();
         for migration in migrations::missing(&history) {
-            let mut own = migration.statements(D::ENGINE);
+            let mut own = migration.statements::<D>();
             if migration.version == migrations::FIRST {
                 own = self.on_chosen_table(own).await?;
             }

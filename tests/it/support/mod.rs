@@ -3,6 +3,7 @@
 pub mod browser;
 mod command;
 mod database;
+mod dumps;
 mod haproxy;
 mod history;
 mod http;
@@ -26,7 +27,10 @@ pub use node::{Node, Setup, idmint};
 pub use proxy::Proxy;
 pub use rustix::process::Signal;
 pub use serde_json::json;
-pub use servers::{Certificates, MySql, Port, Process, block_on, eventually, find_program, until};
+pub use servers::{
+    Certificates, MySql, Pgbouncer, Port, Postgres, Process, Server, block_on, eventually,
+    find_program, until,
+};
 pub use splitter::Splitter;
 
 /// Waits for as long as the API allows a change to take to reach every node.

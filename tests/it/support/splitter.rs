@@ -31,7 +31,7 @@ impl Splitter {
             database: primary.name().into(),
             strays: Arc::default(),
         };
-        let ports = [primary, replica].map(|database| database.server().port.number);
+        let ports = [primary, replica].map(|database| database.server().port().number);
         let (database, strays) = (splitter.database.clone(), splitter.strays.clone());
         spawn(move || {
             for client in listener.incoming().flatten() {

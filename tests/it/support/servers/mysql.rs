@@ -12,7 +12,7 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, Row};
 use tempfile::TempDir;
 
 use super::process::at_exit;
-use super::{Port, Process, block_on, find_program, until};
+use super::{Certificates, Port, Process, Server, block_on, find_program, until};
 
 /// `p@ss/w0rd`, as a URL has it.
 const PASSWORD: &str = "p%40ss%2Fw0rd";
@@ -114,11 +114,6 @@ impl MySql {
         std::fs::read_to_string(self.path("log")).unwrap_or_default()
     }
 
-    /// Starts the server on the data that it has, and waits until it answers.
-    pub fn start(&self) {
-        self.start_with(|command| command);
-    }
-
     /// Stops the server cleanly, and starts it with more options or variables.
     pub fn restart_with(&self, change: impl FnOnce(&mut Command) -> &mut Command) {
         self.signal(Signal::TERM);
@@ -160,39 +155,12 @@ impl MySql {
         *self.process.lock().unwrap() = Some(process);
     }
 
-    pub fn kill(&self) {
-        self.process.lock().unwrap().take();
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        self.process
-            .lock()
-            .unwrap()
-            .as_ref()
-            .unwrap()
-            .signal(signal);
-    }
-
-    /// Makes an empty database on which `app` has every right, and returns its name.
-    pub fn database(&self) -> String {
-        let name = format!("ids{}", self.databases.fetch_add(1, Relaxed));
-        self.sql(
-            "",
-            &format!("CREATE DATABASE {name}; GRANT ALL ON {name}.* TO app@'%'"),
-        );
-        name
-    }
-
     /// The URL by which `app` reaches a database through `port`, without TLS.
     pub fn url_through(port: u16, database: &str) -> String {
         format!("mysql://app:{PASSWORD}@127.0.0.1:{port}/{database}?ssl-mode=disabled")
     }
 
-    pub fn url(&self, database: &str) -> String {
-        Self::url_through(self.port.number, database)
-    }
-
-    /// The same as [`Self::url`], with the server's certificate checked against `authority`.
+    /// The same as [`Server::url`], with the server's certificate checked against `authority`.
     pub fn tls_url(&self, database: &str, authority: &Path) -> String {
         let tls = format!("verify_identity&ssl-ca={}", authority.display());
         self.url(database).replace("disabled", &tls)
@@ -214,15 +182,48 @@ impl MySql {
             options.database(database)
         }
     }
+}
 
-    /// Runs statements as the superuser, and returns the first column of their rows.
-    #[track_caller]
-    pub fn sql(&self, database: &str, sql: &str) -> Vec<String> {
-        self.try_sql(database, sql)
-            .unwrap_or_else(|error| panic!("{error}, in {sql:.200}"))
+impl Server for MySql {
+    fn port(&self) -> &Port {
+        &self.port
     }
 
-    pub fn try_sql(&self, database: &str, sql: &str) -> sqlx::Result<Vec<String>> {
+    fn data_folder(&self) -> PathBuf {
+        self.path("data")
+    }
+
+    fn start(&self) {
+        self.start_with(|command| command);
+    }
+
+    fn kill(&self) {
+        self.process.lock().unwrap().take();
+    }
+
+    fn signal(&self, signal: Signal) {
+        let process = self.process.lock().unwrap();
+        process.as_ref().unwrap().signal(signal);
+    }
+
+    fn database(&self) -> String {
+        let name = format!("ids{}", self.databases.fetch_add(1, Relaxed));
+        self.create(&name);
+        name
+    }
+
+    fn create(&self, name: &str) {
+        self.sql(
+            "",
+            &format!("CREATE DATABASE {name}; GRANT ALL ON {name}.* TO app@'%'"),
+        );
+    }
+
+    fn url_through(&self, port: u16, database: &str) -> String {
+        Self::url_through(port, database)
+    }
+
+    fn try_sql(&self, database: &str, sql: &str) -> sqlx::Result<Vec<String>> {
         block_on(async {
             let mut connection = self.as_root(database).connect().await?;
             connection.execute("SET autocommit = 1").await?;
@@ -243,39 +244,5 @@ impl Drop for MySql {
         self.kill();
         let _ = self.cleaner.kill();
         let _ = self.cleaner.wait();
-    }
-}
-
-/// A new authority, and a certificate from it for 127.0.0.1.
-pub struct Certificates {
-    pub authority: PathBuf,
-    pub certificate: PathBuf,
-    pub key: PathBuf,
-}
-
-impl Certificates {
-    pub fn new(folder: &Path) -> Self {
-        use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-        let mut root = CertificateParams::default();
-        root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        root.distinguished_name
-            .push(DnType::CommonName, "test authority");
-        let root = CertifiedIssuer::self_signed(root, KeyPair::generate().unwrap()).unwrap();
-        let (leaf, key) = (
-            CertificateParams::new(["127.0.0.1".into()]),
-            KeyPair::generate().unwrap(),
-        );
-        let write = |name: &str, pem: String| {
-            std::fs::write(folder.join(name), pem).unwrap();
-            folder.join(name)
-        };
-        Self {
-            authority: write("authority.pem", root.pem()),
-            certificate: write(
-                "server.pem",
-                leaf.unwrap().signed_by(&key, &root).unwrap().pem(),
-            ),
-            key: write("server.pem.key", key.serialize_pem()),
-        }
     }
 }

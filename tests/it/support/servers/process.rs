@@ -31,7 +31,6 @@ impl Process {
         Self { child, guard }
     }
 
-    #[allow(dead_code, reason = "the library's own tests do not use it")]
     pub fn id(&self) -> u32 {
         self.child.id()
     }

@@ -1,28 +1,74 @@
-//! What a server's own settings mean for IDs.
+//! What MySQL's own settings, and its storage engines, mean for IDs.
 
-use super::Report;
-use crate::store::Examination;
+use super::session::READ_ONLY_FLAGS;
+use crate::findings::Report;
+use crate::store::driver::Survey;
+use crate::store::examination::{Remedies, ServerFacts};
+use crate::store::{Examination, LeafTable};
+
+pub(super) fn judge(survey: &Survey, found: &Examination) -> ServerFacts {
+    let mut report = Report::default();
+    key_length(survey, found, &mut report);
+    engines(survey, &found.leaf.table, &mut report);
+    durability(survey, &mut report);
+    replication(survey, &mut report);
+    let fingerprint = ["hostname", "port", "datadir", "server_uuid"];
+    let table = found.leaf.table.in_sql();
+    ServerFacts {
+        version: survey.setting("version").into(),
+        outage: outage(survey),
+        fingerprint: Some(fingerprint.map(|name| survey.setting(name).into()).into()),
+        report,
+        remedies: Remedies {
+            grant: "GRANT SELECT, INSERT, UPDATE, DELETE on the whole database".into(),
+            create: None,
+            add_unique_key: format!("ALTER TABLE {table} ADD UNIQUE KEY (biz_tag)"),
+            widen_counter: format!("ALTER TABLE {table} MODIFY max_id BIGINT NOT NULL DEFAULT 1"),
+        },
+    }
+}
 
 /// Why the server takes no writes just now, if it does not.
-pub(super) fn outage(found: &Examination) -> Option<String> {
-    if let Some(flag) = found.read_only_flag() {
+fn outage(found: &Survey) -> Option<String> {
+    if let Some(flag) = READ_ONLY_FLAGS.into_iter().find(|name| found.is_on(name)) {
         return Some(format!("this server is read-only, by {flag}"));
     }
     let is_cut_off = found.is_on("wsrep_on") && found.setting("wsrep_cluster_status") != "Primary";
     is_cut_off.then(|| "this Galera member is outside the primary component".into())
 }
 
-pub(super) fn journal(found: &Examination, report: &mut Report) {
-    match found.setting("journal_mode") {
-        "wal" => report.ok("durability", "WAL, with synchronous = FULL"),
-        mode => {
-            let detail = format!("journal_mode is {mode}");
-            report.warn("durability", detail, "PRAGMA journal_mode = WAL");
-        }
+fn key_length(survey: &Survey, found: &Examination, report: &mut Report) {
+    let has_short_keys = survey.setting("innodb_large_prefix") == "OFF"
+        || survey.setting("innodb_file_format") == "Antelope";
+    if has_short_keys && found.missing_migrations != Some(0) {
+        let detail =
+            "this server limits a key to 767 bytes, which is too short for idmint's tables";
+        let remedy = "SET GLOBAL innodb_large_prefix = ON, innodb_file_format = Barracuda, and the same in my.cnf";
+        report.fail("schema", detail, remedy);
     }
 }
 
-pub(super) fn durability(found: &Examination, report: &mut Report) {
+fn engines(found: &Survey, leaf: &LeafTable, report: &mut Report) {
+    const CHECK: &str = "engine";
+    for kept in &found.tables {
+        let (table, engine) = (&kept.table, &kept.engine);
+        let is_leafs = table == leaf.name();
+        let in_sql = if is_leafs { leaf.in_sql() } else { table };
+        let remedy = format!("ALTER TABLE {in_sql} ENGINE = InnoDB");
+        if kept.is_unsafe {
+            let detail = format!(
+                "{table} is {engine}, where a reservation may not be atomic or survive a crash"
+            );
+            report.fail(CHECK, detail, remedy);
+        } else if !engine.eq_ignore_ascii_case("InnoDB") {
+            let detail = format!("{table} is {engine}, whose durability this check cannot judge");
+            report.warn(CHECK, detail, remedy);
+        }
+    }
+    report.otherwise(CHECK, "each of the tables that exist is InnoDB");
+}
+
+fn durability(found: &Survey, report: &mut Report) {
     // MariaDB's 3 flushes more often than 1.
     for (name, applies, safe) in [
         ("innodb_flush_log_at_trx_commit", true, &["1", "3"][..]),
@@ -40,7 +86,7 @@ pub(super) fn durability(found: &Examination, report: &mut Report) {
     report.otherwise("durability", "a crash loses no commit");
 }
 
-pub(super) fn replication(found: &Examination, report: &mut Report) {
+fn replication(found: &Survey, report: &mut Report) {
     const CHECK: &str = "replication";
     if let Some(fault) = outage(found) {
         let remedy = "name the primary in the URL, or list every server";
@@ -79,8 +125,8 @@ pub(super) fn replication(found: &Examination, report: &mut Report) {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::{self, Fail, Warn};
     use super::*;
+    use crate::findings::Verdict::{self, Fail, Warn};
 
     #[test]
     fn each_kind_of_replication_is_judged_by_what_a_failover_can_lose() {
@@ -115,17 +161,8 @@ mod tests {
                 "multi-primary",
             ),
         ] {
-            let pairs = settings
-                .split(' ')
-                .map(|pair| pair.split_once('=').unwrap());
-            let found = Examination {
-                settings: pairs
-                    .map(|(name, value)| (name.into(), value.into()))
-                    .collect(),
-                ..Examination::default()
-            };
             let mut report = Report::default();
-            replication(&found, &mut report);
+            replication(&Survey::of(settings), &mut report);
             assert!(
                 matches!(&report.findings[..], [only] if only.status == status && only.detail.contains(words)),
                 "{settings}: {report:?}"

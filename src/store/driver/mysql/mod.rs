@@ -2,44 +2,47 @@
 //!
 //! Statements go by the text protocol. That leaves no prepared statements for a proxy to track.
 
-use std::sync::Arc;
+mod checks;
+mod errors;
+mod session;
+mod text;
+mod url;
+
 use std::time::Duration;
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
-use sqlx::Connection;
-use sqlx::mysql::MySqlConnection;
-use tokio::time::Instant;
+use sqlx::mysql::{MySqlConnectOptions, MySqlConnection};
 
 use super::connector::Connector;
-use super::mysql_errors::classify;
-use super::mysql_text::{Update, lock_test, render};
-use super::pool::Pool;
-use super::session::{read, write};
-use super::{Driver, DriverError, DriverResult, Priority, Row, RowUpdate, Value};
-use crate::store::location::Server;
-use crate::store::{Engine, Retry};
-
-/// Heartbeats, leases and reads of the catalog share these, and may use the others too.
-const CONTROL_CONNECTIONS: usize = 2;
-const MIGRATION_TIMEOUT: Duration = Duration::from_secs(120);
-/// For this long after a write has waited for a lock in vain, others test their rows first.
-const LOCK_MEMORY: Duration = Duration::from_secs(10);
+use super::lock_memory::LockMemory;
+use super::pool::{CONTROL_CONNECTIONS, Pool};
+use super::{
+    Driver, DriverError, DriverResult, Priority, Row, RowUpdate, Survey, Urls, Value, render,
+};
+use crate::secret::Secret;
+use crate::store::examination::ServerFacts;
+use crate::store::migrations::{Scripts, scripts};
+use crate::store::{Examination, Retry};
+use session::{identity, read, write};
+use text::{Update, literal, lock_test};
 
 pub(in crate::store) struct MySql {
-    connector: Connector,
+    connector: Connector<MySqlConnectOptions>,
     pool: Pool<MySqlConnection>,
-    /// When a write last waited for a lock in vain.
-    last_lock_wait: Arc<Mutex<Option<Instant>>>,
+    locks: LockMemory,
 }
 
 impl MySql {
-    pub fn new(server: Server, connections: usize, timeout: Duration) -> Self {
-        let pool = Pool::new(connections, connections + CONTROL_CONNECTIONS, timeout);
+    /// Checks the URLs of a store.
+    pub fn urls(text: &Secret, password: Option<&Secret>) -> Result<Urls, String> {
+        Ok(Urls::new::<MySqlConnectOptions>(text, password)?.0)
+    }
+
+    pub fn new(urls: Urls, connections: usize, timeout: Duration) -> Self {
         Self {
-            connector: Connector::new(server, timeout),
-            pool,
-            last_lock_wait: Arc::default(),
+            connector: Connector::new(urls, identity::MARIADB, timeout),
+            pool: Pool::new(connections, connections + CONTROL_CONNECTIONS, timeout),
+            locks: LockMemory::default(),
         }
     }
 
@@ -64,17 +67,14 @@ impl MySql {
 
     /// Like [`Self::write`], but while rows are being held locked, it fails at once if one of `rows` is.
     ///
-    /// A write to a locked row keeps its connection for a second, and MySQL has no shorter limit. So
-    /// many such writes would leave no connection for the rows that are free.
+    /// That takes a statement of its own, because MySQL has no shorter limit for a write than a second.
     async fn write_unless_locked(&self, sql: String, rows: &[RowUpdate<'_>]) -> DriverResult<u64> {
-        let last_lock_wait = self.last_lock_wait.clone();
+        let locks = self.locks.clone();
         let test = lock_test(rows);
         let connect = || self.connector.connect();
         let run = self.pool.run(Priority::Normal, connect, |connection| {
             Box::pin(async move {
-                // Only now, because the writes that were before this one in the queue may have waited.
-                let last = *last_lock_wait.lock();
-                if last.is_some_and(|last| last.elapsed() < LOCK_MEMORY) {
+                if locks.is_fresh() {
                     let tested = write(connection, &test).await;
                     // A server that refuses the test for any other reason may still take the write.
                     if matches!(
@@ -85,38 +85,36 @@ impl MySql {
                     }
                 }
                 let matched = write(connection, &sql).await;
-                if matches!(matched, Err(DriverError::Locked(_))) {
-                    *last_lock_wait.lock() = Some(Instant::now());
-                }
+                locks.note(&matched);
                 matched
             })
         });
         run.await
     }
+}
 
-    /// It takes no lock: some clusters forbid `GET_LOCK`, and a proxy may send it to a replica.
-    async fn run_migration(&self, statements: &[String]) -> DriverResult<()> {
-        let mut connection = self.connector.connect().await?;
-        write(&mut connection, "SET lock_wait_timeout = 30").await?;
-        for statement in statements {
-            let mut retry = Retry::default();
-            loop {
-                match write(&mut connection, statement).await {
-                    Ok(_) | Err(DriverError::Duplicate) => break,
-                    Err(DriverError::Conflict) => {
-                        retry.pause().await.map_err(DriverError::Other)?
-                    }
-                    Err(error) => return Err(error),
-                }
+/// It takes no lock: some clusters forbid `GET_LOCK`, and a proxy may send it to a replica.
+async fn run_migration(
+    connection: &mut MySqlConnection,
+    statements: Vec<String>,
+) -> DriverResult<()> {
+    write(connection, "SET lock_wait_timeout = 30").await?;
+    for statement in statements {
+        let mut retry = Retry::default();
+        loop {
+            match write(connection, &statement).await {
+                Ok(_) | Err(DriverError::Duplicate) => break,
+                Err(DriverError::Conflict) => retry.pause().await.map_err(DriverError::Other)?,
+                Err(error) => return Err(error),
             }
         }
-        connection.close().await.map_err(classify)
     }
+    Ok(())
 }
 
 #[async_trait]
 impl Driver for MySql {
-    const ENGINE: Engine = Engine::MySql;
+    const MIGRATIONS: Scripts = scripts!("mysql");
     const NOW_MS: &'static str = "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)";
     const LEAF_NAME_BYTES: &'static str =
         "CAST(CONVERT(leaf_alloc.biz_tag USING utf8mb4) AS BINARY)";
@@ -138,7 +136,19 @@ impl Driver for MySql {
         WHERE table_schema = DATABASE() AND table_name = ? AND non_unique = 0";
     const LEAF_LIKE_COLUMNS: &'static str = "SELECT table_name FROM information_schema.columns \
         WHERE table_schema = DATABASE() AND LOWER(column_name) IN ('biz_tag', 'max_id', 'step')";
-    const TABLE_OPTIONS: &'static str = "ENGINE = InnoDB";
+    const LEAF_RECORD: &'static str =
+        "(singleton INT NOT NULL PRIMARY KEY, name VARBINARY(64) NOT NULL) ENGINE = InnoDB";
+
+    fn statements(script: String) -> Vec<String> {
+        let code = script.lines().filter_map(|line| line.split("--").next());
+        let code = code.collect::<Vec<_>>().join("\n");
+        let statements = code.split(';').map(str::trim).filter(|sql| !sql.is_empty());
+        statements.map(String::from).collect()
+    }
+
+    fn judge(&self, survey: &Survey, found: &Examination) -> ServerFacts {
+        checks::judge(survey, found)
+    }
 
     fn is_after(key: &str) -> String {
         format!("{key} > ?")
@@ -150,7 +160,7 @@ impl Driver for MySql {
 
     fn created(&self) -> &'static str {
         // Each member of a Galera cluster has made the table at a time of its own.
-        if self.connector.is_galera() {
+        if self.connector.identity() == identity::GALERA {
             return "NULL";
         }
         "(SELECT UNIX_TIMESTAMP(create_time) FROM information_schema.tables \
@@ -166,11 +176,11 @@ impl Driver for MySql {
     }
 
     async fn query(&self, by: Priority, sql: &str, values: &[Value<'_>]) -> DriverResult<Vec<Row>> {
-        self.fetch(by, render(sql, values)).await
+        self.fetch(by, render(sql, values, literal)).await
     }
 
     async fn execute(&self, by: Priority, sql: &str, values: &[Value<'_>]) -> DriverResult<u64> {
-        self.write(by, render(sql, values)).await
+        self.write(by, render(sql, values, literal)).await
     }
 
     async fn update(&self, by: Priority, rows: &[RowUpdate<'_>]) -> DriverResult<bool> {
@@ -198,10 +208,10 @@ impl Driver for MySql {
     }
 
     async fn migrate(&self, statements: &[String]) -> DriverResult<()> {
-        let silence = || DriverError::Connection("the migration did not finish in time".into());
-        tokio::time::timeout(MIGRATION_TIMEOUT, self.run_migration(statements))
+        let statements = statements.to_vec();
+        self.connector
+            .migrate(|c| Box::pin(run_migration(c, statements)))
             .await
-            .unwrap_or_else(|_| Err(silence()))
     }
 
     async fn may_create(&self) -> bool {

@@ -1,4 +1,4 @@
-//! What the checks have found.
+//! What the checks of a database have found.
 
 use serde::Serialize;
 
@@ -14,7 +14,7 @@ pub(crate) enum Verdict {
     Ok,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub(crate) struct Finding {
     pub check: Check,
     pub status: Verdict,

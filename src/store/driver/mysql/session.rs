@@ -9,9 +9,10 @@ use std::collections::BTreeMap;
 use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlSslMode};
 use sqlx::{AssertSqlSafe, ConnectOptions, Executor, Row as _};
 
-use super::mysql_errors::{classify, classify_login};
-use super::{DriverError, DriverResult, Row};
+use super::errors::{classify, classify_login};
 use crate::store::StoreError;
+use crate::store::driver::connector::{Opened, Server};
+use crate::store::driver::{DriverError, DriverResult, Row};
 
 /// A server's defaults may leave a reservation uncommitted, or cut a name or a result in silence.
 const SESSION: [&str; 3] = [
@@ -28,7 +29,7 @@ const SESSION: [&str; 3] = [
 /// Alibaba's proxy and ShardingSphere can send even a transaction's reads to a replica, unless told.
 const ON_PRIMARY: &str = "/*FORCE_MASTER*/ /* SHARDINGSPHERE_HINT: WRITE_ROUTE_ONLY=true */";
 /// A server takes no writes if any of these is on. An Aurora reader may have only the second.
-pub(in crate::store) const READ_ONLY_FLAGS: [&str; 4] = [
+pub(super) const READ_ONLY_FLAGS: [&str; 4] = [
     "read_only",
     "innodb_read_only",
     "transaction_read_only",
@@ -46,19 +47,29 @@ pub(super) mod identity {
     pub const GALERA: &str = "CONCAT('galera ', @@wsrep_cluster_name)";
 }
 
-/// A new connection, and what its server says of itself.
-pub(super) struct Opened {
-    pub connection: MySqlConnection,
-    pub is_read_only: bool,
-    pub identity: &'static str,
-    /// The same for two URLs that lead to one server, or to one Galera cluster.
-    pub fingerprint: Vec<String>,
-    /// Why TLS failed, if this connection does without it for that reason.
-    pub tls_fault: Option<String>,
+impl Server for MySqlConnectOptions {
+    type Connection = MySqlConnection;
+    const REQUIRE_TLS: &'static str = "ssl-mode=required";
+
+    async fn open(&self) -> DriverResult<Opened<MySqlConnection>> {
+        // sqlx's own changes to the session upset ProxySQL and Vitess.
+        let options = self
+            .clone()
+            .pipes_as_concat(false)
+            .no_engine_substitution(false)
+            .set_names(false)
+            .timezone(None)
+            .disable_statement_logging();
+        prepare(options.connect().await.map_err(classify_login)?).await
+    }
+
+    fn without_tls(&self) -> Option<Self> {
+        let is_optional = matches!(self.get_ssl_mode(), MySqlSslMode::Preferred);
+        is_optional.then(|| self.clone().ssl_mode(MySqlSslMode::Disabled))
+    }
 }
 
-pub(super) async fn open(server: &MySqlConnectOptions) -> DriverResult<Opened> {
-    let (mut connection, tls_fault) = log_in(server).await?;
+async fn prepare(mut connection: MySqlConnection) -> DriverResult<Opened<MySqlConnection>> {
     for statement in SESSION {
         write(&mut connection, statement).await?;
     }
@@ -86,34 +97,7 @@ pub(super) async fn open(server: &MySqlConnectOptions) -> DriverResult<Opened> {
         is_read_only: READ_ONLY_FLAGS.into_iter().any(is_on),
         identity,
         fingerprint,
-        tls_fault,
     })
-}
-
-/// Where TLS is only preferred and it fails, this does without. It then also returns the cause.
-async fn log_in(server: &MySqlConnectOptions) -> DriverResult<(MySqlConnection, Option<String>)> {
-    // sqlx's own changes to the session upset ProxySQL and Vitess.
-    let options = server
-        .clone()
-        .pipes_as_concat(false)
-        .no_engine_substitution(false)
-        .set_names(false)
-        .timezone(None)
-        .disable_statement_logging();
-    let is_optional = matches!(options.get_ssl_mode(), MySqlSslMode::Preferred);
-    match options.connect().await.map_err(classify_login) {
-        Err(DriverError::Other(StoreError::Tls(fault))) if is_optional => {
-            let plain = options.ssl_mode(MySqlSslMode::Disabled);
-            match plain.connect().await.map_err(classify_login) {
-                Ok(connection) => Ok((connection, Some(fault))),
-                Err(DriverError::Other(error)) => Err(DriverError::Other(
-                    error.of(format_args!("{fault}; and without TLS")),
-                )),
-                Err(error) => Err(error),
-            }
-        }
-        connection => Ok((connection?, None)),
-    }
 }
 
 /// Reads the server's variables, in the session's first transaction.

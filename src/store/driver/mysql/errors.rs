@@ -1,23 +1,13 @@
 //! What MySQL's and MariaDB's errors mean for a node. Only their numbers count, because a server
 //! may speak any language.
 
-use std::io::ErrorKind::{InvalidData, UnexpectedEof};
-
 use sqlx::mysql::MySqlDatabaseError;
 
-use super::DriverError;
 use crate::store::StoreError;
+use crate::store::driver::DriverError;
 
 /// The usual number of an error that a trigger raises.
 const SIGNAL: u16 = 1644;
-
-pub(super) fn refused(reason: String) -> DriverError {
-    DriverError::Other(StoreError::Refused(reason))
-}
-
-pub(super) fn tls_failed(reason: String) -> DriverError {
-    DriverError::Other(StoreError::Tls(reason))
-}
 
 /// For an error while logging in.
 pub(super) fn classify_login(error: sqlx::Error) -> DriverError {
@@ -38,17 +28,7 @@ pub(super) fn classify(error: sqlx::Error) -> DriverError {
         let reason = format!("{} (error {})", answer.message(), answer.number());
         return by_number(if is_signal { SIGNAL } else { answer.number() }, reason);
     }
-    match &error {
-        sqlx::Error::Tls(_) => tls_failed(error.to_string()),
-        sqlx::Error::Configuration(_) => refused(error.to_string()),
-        // How rustls reports a handshake or a certificate that it does not accept.
-        sqlx::Error::Io(io) if io.kind() == InvalidData => tls_failed(format!("TLS failed: {io}")),
-        sqlx::Error::Io(io) if io.kind() == UnexpectedEof => {
-            DriverError::Connection("the server closed the connection".into())
-        }
-        sqlx::Error::Io(io) => DriverError::Connection(io.to_string()),
-        _ => DriverError::Connection(error.to_string()),
-    }
+    DriverError::of_connection(&error)
 }
 
 fn by_number(number: u16, reason: String) -> DriverError {
@@ -66,7 +46,9 @@ fn by_number(number: u16, reason: String) -> DriverError {
         1040 | 1203 | 1226 => DriverError::Full(reason),
 
         // Faults of this node's URL, user or host.
-        1049 | 1102 => refused(format!("{reason}; create the database, or correct the URL")),
+        1049 | 1102 => {
+            DriverError::refused(format!("{reason}; create the database, or correct the URL"))
+        }
         1044 | 1045 | 1130 | 1698 => denied("check the user, its password and its host"),
         1820 | 1862 => denied("the password has expired, so set a new one with ALTER USER"),
         3118 | 3955 | 4150 | 4151 => denied("the account is locked, so unlock it with ALTER USER"),
@@ -77,7 +59,7 @@ fn by_number(number: u16, reason: String) -> DriverError {
         // A grant on a table, a column or a routine is missing.
         1142 | 1143 | 1227 | 1370 => DriverError::Denied(reason),
         // The server insists on TLS.
-        3159 => tls_failed(reason),
+        3159 => DriverError::tls(reason),
 
         // Faults that every node shares.
         1054 => unfit("a column is missing; see `idmint doctor`"),

@@ -2,26 +2,18 @@
 //!
 //! Text is sent as hex literals, so it cannot be read as SQL under any character set or `sql_mode`.
 
-use super::{Assignment, Condition, RowUpdate, Value};
+use crate::store::driver::{Assignment, Condition, RowUpdate, Value};
 
 /// The column by which a statement for many tags tells them apart.
 const TAG_NAME: &str = "idmint_tag.name";
 
-fn literal(value: &Value<'_>) -> String {
+pub(super) fn literal(value: &Value<'_>) -> String {
     match value {
         Value::Int(number) => number.to_string(),
         Value::Text(text) => format!("_utf8mb4 X'{}'", hex::encode(text)),
         Value::Bytes(bytes) => format!("X'{}'", hex::encode(bytes)),
         Value::Null => "NULL".into(),
     }
-}
-
-/// The statement, with a value in the place of each `?`.
-pub(super) fn render(sql: &str, values: &[Value<'_>]) -> String {
-    assert_eq!(sql.matches('?').count(), values.len(), "in {sql}");
-    let literals = values.iter().map(literal).chain([String::new()]);
-    let pieces = sql.split('?').zip(literals);
-    pieces.map(|(sql, value)| format!("{sql}{value}")).collect()
 }
 
 /// A statement that fails at once if one of the rows to be written is locked. It commits by itself,
@@ -63,7 +55,7 @@ impl<'a> Update<'a> {
         update
     }
 
-    /// Adds the rows of many tags, as [`Driver::update_tags`](super::Driver::update_tags) takes them.
+    /// Adds the rows of many tags, as [`Driver::update_tags`](crate::store::driver::Driver::update_tags) takes them.
     /// The join then has one result for each tag that meets its conditions.
     pub fn and_tags(mut self, tags: &'a [Vec<RowUpdate<'a>>]) -> Self {
         let name = |rows: &Vec<RowUpdate<'_>>| literal(&rows[0].conditions[0].2);

@@ -1,5 +1,7 @@
 //! SQLite, in WAL mode with `synchronous = FULL`, so that a reservation survives a power cut.
 
+mod checks;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,9 +11,12 @@ use sqlx::{Arguments, AssertSqlSafe, ConnectOptions, Executor, Row as _};
 
 use super::pool::Pool;
 use super::{
-    Assignment, Condition, Driver, DriverError, DriverResult, Priority, Row, RowUpdate, Value,
+    Assignment, Condition, Driver, DriverError, DriverResult, Priority, Row, RowUpdate, Survey,
+    Value,
 };
-use crate::store::{Engine, Retry, StoreError};
+use crate::store::examination::ServerFacts;
+use crate::store::migrations::{Scripts, scripts};
+use crate::store::{Examination, Retry, StoreError};
 
 const FIND_TABLE: &str = "SELECT 1 FROM sqlite_schema WHERE name = ? COLLATE NOCASE";
 
@@ -85,6 +90,23 @@ impl Statement {
 }
 
 impl Sqlite {
+    /// The file that a URL names, given what follows its `sqlite://`.
+    pub fn path(path: &str) -> Result<PathBuf, String> {
+        if path.contains(":memory:") {
+            return Err(
+                "an in-memory store would repeat its IDs after a restart; name a file".into(),
+            );
+        }
+        if path.contains("://") {
+            return Err("only the servers of one store can be listed together".into());
+        }
+        if path.contains('?') {
+            return Err("a SQLite URL takes no parameters: write sqlite://PATH".into());
+        }
+        std::path::absolute(path)
+            .map_err(|_| "the SQLite URL names no file: write sqlite://PATH".into())
+    }
+
     pub fn new(path: &Path, timeout: Duration) -> Self {
         let options = SqliteConnectOptions::new()
             .filename(path)
@@ -110,16 +132,17 @@ impl Sqlite {
 
 #[async_trait]
 impl Driver for Sqlite {
-    const ENGINE: Engine = Engine::Sqlite;
+    const MIGRATIONS: Scripts = scripts!("sqlite");
     const NOW_MS: &'static str = "NULL";
     const LEAF_NAME_BYTES: &'static str = "leaf_alloc.biz_tag";
     const READ_ONLY: &'static str = "0";
     const SETTINGS: &'static [&'static str] = &[
         "SELECT 'version', 'SQLite ' || sqlite_version()",
         "SELECT 'journal_mode', journal_mode FROM pragma_journal_mode",
+        "SELECT 'lower_case_table_names', 1",
     ];
     const TABLE_ENGINES: &'static str =
-        "SELECT name, NULL, 0 FROM sqlite_schema WHERE name COLLATE NOCASE IN (?)";
+        "SELECT name, type, 0 FROM sqlite_schema WHERE name COLLATE NOCASE IN (?)";
     const COLUMNS: &'static str = "SELECT name, 'bigint', \"notnull\" AND dflt_value IS NULL AND NOT pk, NULL, NULL \
         FROM pragma_table_info(?)";
     const UNIQUE_KEYS: &'static str = "SELECT list.name, info.name \
@@ -128,7 +151,11 @@ impl Driver for Sqlite {
     const LEAF_LIKE_COLUMNS: &'static str = "SELECT tables.name \
         FROM sqlite_schema tables, pragma_table_info(tables.name) info \
         WHERE tables.type = 'table' AND LOWER(info.name) IN ('biz_tag', 'max_id', 'step')";
-    const TABLE_OPTIONS: &'static str = "";
+    const LEAF_RECORD: &'static str = "(singleton INT NOT NULL PRIMARY KEY, name TEXT NOT NULL)";
+
+    fn judge(&self, survey: &Survey, found: &Examination) -> ServerFacts {
+        checks::judge(survey, found)
+    }
 
     /// A name that was inserted as a blob is no tag, since no text equals it. Blobs sort after all
     /// text, so they would be after every cursor.

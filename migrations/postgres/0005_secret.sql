@@ -1,0 +1,1 @@
+UPDATE idmint_tag SET description = '{secret}' WHERE name = '' AND description = '';
