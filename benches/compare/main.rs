@@ -7,6 +7,7 @@ mod chart;
 mod http;
 mod in_process;
 mod overload;
+mod postgres;
 mod report;
 mod rivals;
 mod scale;
@@ -26,7 +27,7 @@ use support::{Database, MySql, Node, Setup};
 
 type Part = fn(&Bench);
 
-const PARTS: [(&str, Part); 12] = [
+const PARTS: [(&str, Part); 13] = [
     ("http", http::against_rivals),
     ("connections", scale::connections),
     ("store", http::with_a_bad_store),
@@ -39,6 +40,7 @@ const PARTS: [(&str, Part); 12] = [
     ("sequences", sequences::all),
     ("numbers", http::business_numbers),
     ("witness", witness::all),
+    ("postgres", postgres::against_nextval),
 ];
 
 #[derive(Parser)]
