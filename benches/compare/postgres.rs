@@ -37,9 +37,19 @@ pub fn against_nextval(bench: &Bench) {
     ]);
     let rates: Vec<_> = rounds.iter().map(|rates| median(rates.clone())).collect();
     figure("/segment, requests a second", rates[0]);
-    figure("nextval() with one thread of pgbench, calls a second", rates[1]);
+    figure(
+        "nextval() with one thread of pgbench, calls a second",
+        rates[1],
+    );
     figure("nextval() with two", rates[2]);
     let best = &rounds[1 + usize::from(rates[2] > rates[1])];
-    let ratios = rounds[0].iter().zip(best).map(|(ours, theirs)| ours / theirs);
-    at_least("/segment: throughput / that of nextval()", median(ratios), 2.0);
+    let ratios = rounds[0]
+        .iter()
+        .zip(best)
+        .map(|(ours, theirs)| ours / theirs);
+    at_least(
+        "/segment: throughput / that of nextval()",
+        median(ratios),
+        2.0,
+    );
 }

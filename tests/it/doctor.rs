@@ -56,7 +56,7 @@ fn a_sound_store_passes_and_a_missing_one_is_not_made() {
 
 #[test]
 fn a_store_that_cannot_be_reached_or_written_is_named_with_its_remedy() {
-    let database = Database::shared();
+    let database = Database::mysql();
     run(&database, "migrate").out();
     let (url, name) = (database.url(), database.name());
     let (cut_off, proxy) = database.proxied_node();
@@ -147,7 +147,7 @@ fn a_wrong_clock_and_tags_or_layouts_near_their_end_are_reported() {
 
 #[test]
 fn a_database_that_only_leaf_has_used_is_examined_before_any_change() {
-    let database = Database::shared();
+    let database = Database::mysql();
     assert_faults(&database.node(), &[("warn schema", "wrong database")]);
     database.sql(&format!(
         "CREATE TABLE leaf_alloc (biz_tag VARCHAR(128) PRIMARY KEY, max_id INT NOT NULL, step INT NOT NULL, \
@@ -200,7 +200,7 @@ fn a_row_from_which_leaf_would_serve_a_tag_with_business_numbers_is_reported() {
 
 #[test]
 fn a_missing_grant_is_seen_in_any_language() {
-    let database = Database::own();
+    let database = Database::own_mysql();
     let name = database.name();
     database.sql(&format!(
         "CREATE USER reader@'%' IDENTIFIED BY 'p@ss/w0rd'; GRANT SELECT ON {name}.* TO reader@'%'; \

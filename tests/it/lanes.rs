@@ -220,7 +220,10 @@ fn a_second_lane_that_forgets_is_repaired_too() {
     first.server().kill();
     a.eventual_id("/segment/order");
     let last = *a.get("/segment/order?count=500").ids().last().unwrap();
-    second.sql("UPDATE idmint_node n, leaf_alloc a, idmint_tag t SET n.heartbeat = 0, a.max_id = 1, t.high = 0 WHERE t.name = 'order'");
+    second.sql(
+        "BEGIN; UPDATE idmint_node SET heartbeat = 0; UPDATE idmint_tag SET high = 0 WHERE name = 'order'; \
+         UPDATE leaf_alloc SET max_id = 1; COMMIT",
+    );
     assert!(b.eventual_id("/segment/order") > last);
 }
 

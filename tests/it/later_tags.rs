@@ -31,7 +31,7 @@ fn reveal(database: &Database, tag: &str, (column, known, unknown): Novelty) {
 /// Has the running nodes read the tag again, as a change by a later release would.
 fn announce(database: &Database, tag: &str) {
     database.sql(&format!(
-        "UPDATE idmint_tag, idmint_catalog SET idmint_tag.revision = idmint_catalog.revision + 1 \
+        "UPDATE idmint_tag SET revision = (SELECT revision + 1 FROM idmint_catalog) \
          WHERE name = '{tag}'; UPDATE idmint_catalog SET revision = revision + 1"
     ));
 }

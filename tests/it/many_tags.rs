@@ -33,7 +33,7 @@ const WRITES: &str = "COM_(INSERT|UPDATE|UPDATE_MULTI)";
 #[test]
 fn a_page_reads_few_rows_and_the_doctor_reads_each_row_once_of_mariadb() {
     const TAGS: i64 = 30_000;
-    let database = Database::own();
+    let database = Database::own_mysql();
     database.node().run("migrate").out();
     database
         .sql("ALTER TABLE leaf_alloc CONVERT TO CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci");
@@ -55,7 +55,7 @@ fn a_page_reads_few_rows_and_the_doctor_reads_each_row_once_of_mariadb() {
 
 #[test]
 fn many_tags_are_applied_and_warmed_with_few_writes_of_mariadb() {
-    let database = Database::own();
+    let database = Database::own_mysql();
     let setup = database.node().set("warm", "true");
     setup.write("tags.toml", &file_of(0..2_000, |_| String::new()));
     let applying = cost(&database, WRITES, || {
@@ -174,7 +174,7 @@ fn a_running_node_follows_each_of_many_tags_that_are_registered_changed_and_reti
 
 #[test]
 fn one_bad_tag_among_many_is_named_and_nothing_is_changed() {
-    let database = Database::shared();
+    let database = Database::mysql();
     let setup = database.node();
     setup.run("tag add Taken").out();
     database

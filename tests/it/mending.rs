@@ -81,6 +81,9 @@ fn a_store_that_has_lost_the_name_of_leafs_table_uses_no_other() {
                 "CREATE TABLE {table} (biz_tag VARCHAR(128) PRIMARY KEY, max_id BIGINT, step INT); \
                  INSERT INTO {table} VALUES ('order', {max_id}, 10)"
             ));
+            if let Database::Postgres(..) = database {
+                database.sql(&format!("ALTER TABLE {table} OWNER TO app"));
+            }
         }
         let setup = || match &witness {
             Some(witness) => database.node_with(witness),

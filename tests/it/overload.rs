@@ -153,7 +153,9 @@ fn a_server_with_too_many_connections_slows_a_node_and_fails_nothing() {
         assert_eq!(node.metric("refill_failures_total"), Some(0.0), "{limit}");
         let open = "SELECT COUNT(*) FROM information_schema.processlist WHERE user = 'app'";
         until("the node has closed its spare connections", || {
-            database.number(open) <= 4
+            // The server may still be full, even for the superuser.
+            let count = server.try_sql("", open);
+            count.is_ok_and(|rows| rows[0].parse::<i64>().unwrap() <= 4)
         });
         assert!(!node.log().contains("the store is down"), "{limit}");
         node.stop();
@@ -189,7 +191,7 @@ fn a_node_whose_refills_all_wait_takes_a_thirtieth_of_a_default_servers_connecti
 
 #[test]
 fn a_long_queue_of_refills_breaks_no_connection() {
-    let database = Database::shared();
+    let database = Database::mysql();
     let (setup, proxy) = database.proxied_node();
     let setup = setup.set("store_timeout", "4s").start().stop();
     let tags = insert_tags(&database, 150);

@@ -54,7 +54,7 @@ fn a_reservation_whose_reply_is_lost_is_thrown_away_and_prefetching_resumes_unpr
     let (setup, proxy) = database.proxied_node();
     let node = setup.tag("order", "step = 100, max_step = 100").start();
     assert_eq!(node.id("/segment/order"), 1);
-    proxy.lose_reply_to("SET idmint_tag.high");
+    proxy.lose_reply_to(database.words_of_update("idmint_tag", "high"));
     node.get("/segment/order?count=19").expect(200);
     node.until_logged("start=201 end=301");
     let ids = node.get("/segment/order?count=90").ids();
@@ -138,7 +138,7 @@ fn a_node_never_repeats_its_own_ids_even_if_both_counters_are_lowered() {
     let mut ids = node.get("/segment/order?count=50").ids();
     node.until_logged("start=51");
     database.sql(
-        "UPDATE leaf_alloc a, idmint_tag t SET a.max_id = 1, t.high = 0 WHERE t.name = 'order'",
+        "BEGIN; UPDATE idmint_tag SET high = 0 WHERE name = 'order'; UPDATE leaf_alloc SET max_id = 1; COMMIT",
     );
     ids.extend((0..50).map(|_| node.eventual_id("/segment/order")));
     node.until_logged("a counter is below an ID");
@@ -216,7 +216,13 @@ fn callers_who_hang_up_during_slow_refills_leave_no_lock_and_no_repeat() {
     drop(request(&node, "/segment/order?count=100"));
     // A paused node, with its connections open, would keep any lock that it held.
     node.process.signal(Signal::STOP);
-    database.sql("SET innodb_lock_wait_timeout = 5; UPDATE leaf_alloc a, idmint_tag t SET a.step = 5, t.floor = 1 WHERE t.name = 'order'");
+    let patience = match database {
+        Database::Postgres(..) => "SET lock_timeout = '5s'",
+        _ => "SET innodb_lock_wait_timeout = 5",
+    };
+    database.sql(&format!(
+        "{patience}; UPDATE leaf_alloc SET step = 5; UPDATE idmint_tag SET floor = 1 WHERE name = 'order'"
+    ));
     ids.extend(node.crash().start().get("/segment/order?count=200").ids());
     assert_distinct(&ids);
 }

@@ -54,7 +54,7 @@ fn a_pinned_worker_has_one_holder_and_a_datacenter_its_own_thirty_two() {
 fn a_claim_whose_reply_is_lost_does_not_lock_a_node_out_of_its_own_slot() {
     let database = Database::shared();
     let (setup, proxy) = database.proxied_node();
-    proxy.lose_reply_to("SET idmint_worker.holder");
+    proxy.lose_reply_to(database.words_of_update("idmint_worker", "holder"));
     let node = setup.set("workers", "7").set("horizon", "1h").start();
     assert_eq!(worker(&node), 7);
     node.until_logged("cannot lease a worker");

@@ -44,7 +44,7 @@ fn twenty_nodes_at_once_on_an_empty_database_make_one_schema_and_take_twenty_wor
 
 #[test]
 fn a_database_that_is_not_up_yet_is_retried_while_readiness_fails() {
-    let database = Database::shared();
+    let database = Database::mysql();
     let (setup, proxy) = database.proxied_node();
     proxy.cut();
     let mut node = setup.tag("order", "").spawn();
@@ -61,7 +61,7 @@ fn a_database_that_is_not_up_yet_is_retried_while_readiness_fails() {
 
 #[test]
 fn a_setting_that_cannot_work_stops_the_node_with_its_cause_and_no_secret() {
-    let database = Database::shared();
+    let database = Database::mysql();
     let url = database.url();
     let running = database.node().start();
     let store_id = running.admin_get("/status")["store"]["id"]
@@ -82,7 +82,7 @@ fn a_setting_that_cannot_work_stops_the_node_with_its_cause_and_no_secret() {
             "absent",
         ),
         (
-            Setup::new(&url.replace("mysql", "postgres")),
+            Setup::new(&url.replace("mysql", "oracle")),
             "must look like",
         ),
         (Setup::new("sqlite://no/such/folder.db"), "folder exists"),
@@ -144,7 +144,7 @@ fn a_flag_wins_over_the_environment_and_that_over_the_file() {
 
 #[test]
 fn a_user_without_ddl_rights_serves_once_the_store_is_migrated() {
-    let database = Database::shared();
+    let database = Database::mysql();
     let name = database.name();
     database.sql(&format!(
         "CREATE USER dml_{name}@'%' IDENTIFIED BY 'from a file'; \

@@ -8,13 +8,15 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use sqlx::Connection;
+use tokio::time::Instant;
 
 use super::urls::{Endpoint, Urls};
 use super::{DriverError, DriverResult};
 use crate::store::StoreError;
 
 pub(super) const MIGRATION_TIMEOUT: Duration = Duration::from_secs(120);
-/// How long the other listed servers have to say whether they take writes too.
+/// How long the other listed servers have to say whether they take writes too. Where a login is slow,
+/// they have twice as long as the chosen server took.
 const RIVAL_PATIENCE: Duration = Duration::from_millis(500);
 
 /// A server that a node can log in to.
@@ -109,10 +111,11 @@ impl<S: Server> Connector<S> {
         let mut lines = Vec::new();
         let mut is_current_full = false;
         for index in (first..servers.len()).chain(0..first) {
-            let server = &servers[index];
+            let (server, began) = (&servers[index], Instant::now());
             let cause = match tokio::time::timeout(patience, self.open(server)).await {
                 Ok(Ok(opened)) if !opened.is_read_only => {
                     if !self.allows_rivals.load(Relaxed) {
+                        let patience = patience.min(RIVAL_PATIENCE.max(2 * began.elapsed()));
                         self.check_rivals(&servers, index, &opened.fingerprint, patience)
                             .await?;
                     }
@@ -185,7 +188,6 @@ impl<S: Server> Connector<S> {
             (!other.is_read_only && other.fingerprint != fingerprint).then_some(index)
         };
         let others = (0..servers.len()).filter(|&index| index != chosen);
-        let patience = patience.min(RIVAL_PATIENCE);
         let answers =
             join_all(others.map(|index| tokio::time::timeout(patience, rival(index)))).await;
         match answers.into_iter().flatten().flatten().next() {

@@ -246,6 +246,14 @@ impl Database {
         meanwhile()
     }
 
+    /// Words that only the statement which sets this column has.
+    pub fn words_of_update(&self, table: &str, column: &str) -> String {
+        match self {
+            Self::Postgres(..) => format!("UPDATE {table} stored SET {column}"),
+            _ => format!("SET {table}.{column}"),
+        }
+    }
+
     /// How a node's log shows that a wait for a lock has run out.
     pub fn lock_error(&self) -> &'static str {
         match self {

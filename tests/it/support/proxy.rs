@@ -21,7 +21,7 @@ struct Faults {
     dropped: AtomicBool,
     requests: AtomicU64,
     /// The next request with these bytes is delivered, and its connection cut at the reply.
-    lose_reply_to: Mutex<Option<&'static str>>,
+    lose_reply_to: Mutex<Option<String>>,
     connections: Mutex<Vec<TcpStream>>,
 }
 
@@ -75,7 +75,7 @@ impl Proxy {
         self.faults.refusing.store(false, SeqCst);
     }
 
-    pub fn lose_reply_to(&self, request: &'static str) {
+    pub fn lose_reply_to(&self, request: String) {
         *self.faults.lose_reply_to.lock().unwrap() = Some(request);
     }
 
@@ -105,7 +105,7 @@ impl Faults {
             faults.requests.fetch_add(u64::from(!is_frame), SeqCst);
             let mut wanted = faults.lose_reply_to.lock().unwrap();
             if wanted
-                .take_if(|words| String::from_utf8_lossy(request).contains(*words))
+                .take_if(|words| String::from_utf8_lossy(request).contains(&**words))
                 .is_some()
             {
                 doom.store(true, SeqCst);

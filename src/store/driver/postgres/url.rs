@@ -83,6 +83,13 @@ impl Endpoint for Login {
         let mut given = Parameters::of(url)?;
         given.set("password", password.unwrap_or_default());
         given.check_wishes()?;
+        // libpq would take the name of whoever runs the process, and so find another store for each.
+        if given.get("dbname").is_empty() && given.get("user").is_empty() {
+            return Err(
+                "the database URL needs a database: postgres://USER:PASSWORD@HOST:PORT/DATABASE"
+                    .into(),
+            );
+        }
         let schemas = given.take_schemas()?;
         let tls = given.take_tls_mode()?;
         let [hosts, addresses, ports] = ["host", "hostaddr", "port"].map(|key| given.list(key));
@@ -436,6 +443,7 @@ mod tests {
             ("app:a/hunter2@db/ids", "%2F"),
             ("app:12/a?hunter2@db/ids", "%2F"),
             ("app:hunter2/ids", "not a number"),
+            ("db?password=hunter2", "needs a database"),
             ("app:hunter2%ff@db/ids", "%25"),
             ("app:hunter2@db/ids?ssl_mode=require", "ssl_mode"),
             ("app:hunter2@db/ids?sslmode=on", "verify-full"),
