@@ -109,6 +109,27 @@ groups:
         annotations:
           summary: "{{ $labels.tag }} has under a fifth of its IDs left; idmint doctor lists such tags"
 
+      - alert: IdmintTagRunsOut
+        expr: min by (job, namespace, tag) (idmint_tag_seconds_left) < 30 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.tag }} runs out within 30 days at its present use; idmint tag list has the date"
+
+      - alert: IdmintQuotaReached
+        expr: sum by (job, namespace, token) (rate(idmint_token_refusals_total{code="quota"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The token {{ $labels.token }} keeps reaching its quota"
+
+      - alert: IdmintFileNotLoaded
+        expr: idmint_file_loaded == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot load {{ $labels.setting }}, and goes on with what it read before"
+
       - alert: IdmintLayoutNearEnd
         expr: min by (job, namespace, layout) (idmint_layout_seconds_left) < 365 * 86400
         labels: {severity: warning}

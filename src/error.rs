@@ -1,6 +1,7 @@
 //! The crate's one error type, and the stable codes that name its kinds.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 /// The result of every fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -13,12 +14,40 @@ pub struct Error {
     detail: Arc<str>,
     /// Whether a retry on this node is in vain, though another node may succeed.
     pub(crate) is_lasting: bool,
+    /// Boxed, so that a result stays small.
+    particulars: Option<Box<Particulars>>,
+}
+
+/// What only a few errors have.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Particulars {
+    pub retry_after: Option<Duration>,
+    /// The name of the token that was refused.
+    pub token: Option<Arc<str>>,
+    /// Another tag that the text names, and the text for someone who may not know of that tag.
+    pub other_tag: Option<(String, String)>,
 }
 
 impl Error {
     /// The kind of failure, for programs to act on.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// How long to wait before the same call can succeed, if that is known. A [quota](ErrorKind::Quota)
+    /// says so.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.particulars()?.retry_after
+    }
+
+    pub(crate) fn particulars(&self) -> Option<&Particulars> {
+        self.particulars.as_deref()
+    }
+
+    /// The same error, with more particulars.
+    pub(crate) fn and(mut self, add: impl FnOnce(&mut Particulars)) -> Self {
+        add(self.particulars.get_or_insert_default());
+        self
     }
 }
 
@@ -90,10 +119,15 @@ kinds! {
     NoOwner = "no_owner",
     /// Too many callers are waiting.
     Overloaded = "overloaded",
+    /// The token is known, but its role or its tags do not cover the call.
+    Forbidden = "forbidden",
+    /// The token has used up this minute's IDs on this node.
+    Quota = "quota",
 }
 
 impl ErrorKind {
-    /// Whether the same call may succeed later with nothing changed. HTTP answers these with 503.
+    /// Whether the same call may succeed later with nothing changed. HTTP answers these with 503,
+    /// or with 429 for a quota.
     pub fn is_transient(self) -> bool {
         matches!(
             self,
@@ -102,6 +136,7 @@ impl ErrorKind {
                 | Self::Clock
                 | Self::NoOwner
                 | Self::Overloaded
+                | Self::Quota
         )
     }
 
@@ -111,6 +146,7 @@ impl ErrorKind {
             kind: self,
             detail: detail.into(),
             is_lasting: false,
+            particulars: None,
         }
     }
 }

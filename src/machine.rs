@@ -1,5 +1,6 @@
 //! What a node takes from the machine that it runs on. A simulation supplies its own.
 
+use std::sync::{Arc, LazyLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 pub(crate) trait Machine: Send + Sync {
@@ -43,4 +44,14 @@ impl Machine for Host {
 
 pub(crate) fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
+}
+
+/// Who this process is, for the history of the tags that it changes: `user@host`.
+pub(crate) fn own_actor() -> Arc<str> {
+    static ACTOR: LazyLock<Arc<str>> = LazyLock::new(|| {
+        let by_number = |_| rustix::process::getuid().as_raw().to_string();
+        let user = whoami::username().unwrap_or_else(by_number);
+        format!("{user}@{}", host_name()).into()
+    });
+    ACTOR.clone()
 }

@@ -1,18 +1,23 @@
 //! Calls from a client to a node, or from one node to another, over kept connections.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Bytes;
-use hyper::header::{HeaderMap, HeaderValue};
+use hyper::header::{HeaderMap, HeaderValue, RETRY_AFTER};
 use hyper::{Method, Request, Uri};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 use serde::Deserialize;
 
-use crate::{ErrorKind, Result};
+use crate::{ErrorKind, Result, text};
 
 const MAX_ANSWER_BYTES: usize = 2 << 20;
 
@@ -31,29 +36,76 @@ pub(crate) struct Transport(legacy::Client<HttpsConnector<HttpConnector>, Full<B
 /// A node's success or its own refusal, or else why it gave neither.
 pub(crate) type Verdict<T> = Result<Result<T>, String>;
 
-impl Transport {
-    /// Without `needs_roots` it loads no certificates, and so trusts none.
-    pub fn new(needs_roots: bool) -> Result<Self> {
+/// The certificate authorities whose word counts for a node's certificate.
+#[derive(Clone)]
+pub(crate) struct Authorities(ClientConfig);
+
+/// Named, because the program around us may have built rustls with a second provider.
+pub(crate) fn crypto() -> Arc<CryptoProvider> {
+    #[allow(
+        deprecated,
+        reason = "sqlx uses ring too, and one provider keeps the binary small"
+    )]
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+/// The certificates in the text of a PEM file, of which there must be one at least.
+pub(crate) fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>, String> {
+    match CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>() {
+        Ok(chain) if chain.is_empty() => Err("has no certificate in PEM".into()),
+        chain => chain.map_err(|error| format!("is not valid PEM: {error}")),
+    }
+}
+
+impl Authorities {
+    /// Those in `file` alone if there is one, and otherwise the system's, if they are needed.
+    pub fn new(file: Option<&Path>, is_needed: bool) -> Result<Self> {
         let bad_config = |detail: String| ErrorKind::BadConfig.with(detail);
-        // Named, because the program around us may have built rustls with a second provider.
-        #[allow(
-            deprecated,
-            reason = "sqlx uses ring too, and one provider keeps the binary small"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = if needs_roots {
-            HttpsConnectorBuilder::new()
-                .with_provider_and_native_roots(provider)
-                .map_err(|error| {
-                    bad_config(format!("cannot load certificates for https: {error}"))
-                })?
-        } else {
-            let config = rustls::ClientConfig::builder_with_provider(provider)
-                .with_safe_default_protocol_versions()
-                .map_err(|error| bad_config(error.to_string()))?
-                .with_root_certificates(rustls::RootCertStore::empty());
-            HttpsConnectorBuilder::new().with_tls_config(config.with_no_client_auth())
-        };
+        match file {
+            Some(path) => {
+                let pem = text::read_file(path)
+                    .map_err(|fault| bad_config(format!("tls_ca: {fault}")))?;
+                Self::in_pem(&pem)
+                    .map_err(|fault| bad_config(format!("tls_ca: {} {fault}", path.display())))
+            }
+            None if is_needed => match Self::builder().with_native_roots() {
+                Ok(builder) => Ok(Self(builder.with_no_client_auth())),
+                Err(error) => Err(bad_config(format!(
+                    "cannot load certificates for https: {error}"
+                ))),
+            },
+            None => Ok(Self::of(RootCertStore::empty())),
+        }
+    }
+
+    /// Those in the text of a PEM file. The error is worded to follow the file's name.
+    pub fn in_pem(pem: &str) -> Result<Self, String> {
+        let mut roots = RootCertStore::empty();
+        for certificate in certificates(pem)? {
+            let added = roots.add(certificate);
+            added.map_err(|error| format!("has a certificate that cannot be used: {error}"))?;
+        }
+        Ok(Self::of(roots))
+    }
+
+    fn of(roots: RootCertStore) -> Self {
+        Self(
+            Self::builder()
+                .with_root_certificates(roots)
+                .with_no_client_auth(),
+        )
+    }
+
+    fn builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
+        let builder = ClientConfig::builder_with_provider(crypto());
+        let builder = builder.with_safe_default_protocol_versions();
+        builder.expect("ring has every default version")
+    }
+}
+
+impl Transport {
+    pub fn new(authorities: &Authorities) -> Self {
+        let tls = HttpsConnectorBuilder::new().with_tls_config(authorities.0.clone());
         let mut tcp = HttpConnector::new();
         tcp.set_nodelay(true);
         tcp.enforce_http(false);
@@ -62,7 +114,7 @@ impl Transport {
             .pool_idle_timeout(IDLE_TIMEOUT)
             .pool_max_idle_per_host(MAX_IDLE_PER_NODE)
             .build(tls.https_or_http().enable_http1().wrap_connector(tcp));
-        Ok(Self(client))
+        Self(client)
     }
 
     /// Always POST, so that no cache on the way can give one answer twice. It has no deadline.
@@ -72,9 +124,20 @@ impl Transport {
         headers: HeaderMap,
         body: Bytes,
     ) -> Verdict<(HeaderMap, Bytes)> {
+        self.send(Method::POST, url, headers, body).await
+    }
+
+    /// It has no deadline.
+    pub async fn send(
+        &self,
+        method: Method,
+        url: String,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Verdict<(HeaderMap, Bytes)> {
         let length = body.len();
         let mut request = Request::new(Full::new(body));
-        *request.method_mut() = Method::POST;
+        *request.method_mut() = method;
         *request.uri_mut() = Uri::try_from(url).map_err(|error| error.to_string())?;
         *request.headers_mut() = headers;
         request
@@ -96,7 +159,12 @@ impl Transport {
             return Err(format!("it answered {}", head.status));
         };
         match ErrorKind::from_code(&code) {
-            Some(kind) if head.status.is_client_error() => Ok(Err(kind.with(detail))),
+            Some(kind) if head.status.is_client_error() => {
+                let seconds = head.headers.get(RETRY_AFTER);
+                let seconds = seconds.and_then(|value| value.to_str().ok()?.parse().ok());
+                let wait = seconds.map(Duration::from_secs);
+                Ok(Err(kind.with(detail).and(|it| it.retry_after = wait)))
+            }
             _ => Err(format!("{detail} [{code}]")),
         }
     }

@@ -13,6 +13,9 @@ tests:
       - {series: 'idmint_rewinds_total{job="idmint",instance="a",lane="0"}', values: 2x100}
       - {series: 'idmint_headroom_ratio{job="idmint",instance="a",tag="order"}', values: 0.5x100}
       - {series: 'idmint_clock_skew_seconds{job="idmint",instance="a"}', values: 0.01x100}
+      - {series: 'idmint_tag_seconds_left{job="idmint",instance="a",tag="order"}', values: 31536000x100}
+      - {series: 'idmint_token_refusals_total{job="idmint",instance="a",token="shop",code="quota"}', values: 7x100}
+      - {series: 'idmint_file_loaded{job="idmint",instance="a",setting="tls_cert"}', values: 1x100}
       - {series: 'idmint_witness_up{job="idmint",instance="a",lane="0"}', values: 1x100}
       - {series: 'idmint_witness_paired{job="idmint",instance="a",lane="0"}', values: 1x100}
       - {series: 'idmint_witness_repairing{job="idmint",instance="a",lane="0"}', values: 0x70 1x4 0x26}
@@ -34,6 +37,9 @@ tests:
       - {series: 'idmint_refill_duration_seconds_bucket{job="idmint",instance="a",le="+Inf"}', values: 0+1x100}
       - {series: 'idmint_worker_lease_seconds_left{job="idmint",instance="a",layout="twitter"}', values: 0x100}
       - {series: 'idmint_clock_skew_seconds{job="idmint",instance="a"}', values: -3x100}
+      - {series: 'idmint_tag_seconds_left{job="idmint",instance="a",tag="order"}', values: 86400x100}
+      - {series: 'idmint_token_refusals_total{job="idmint",instance="a",token="shop",code="quota"}', values: 0+1x100}
+      - {series: 'idmint_file_loaded{job="idmint",instance="a",setting="tls_cert"}', values: 0x100}
       - {series: 'idmint_headroom_ratio{job="idmint",instance="a",tag="order"}', values: 0.1x100}
       - {series: 'idmint_layout_seconds_left{job="idmint",instance="a",layout="twitter"}', values: 86400x100}
       - {series: 'idmint_witness_up{job="idmint",instance="c",lane="0"}', values: 0x100}
@@ -44,7 +50,7 @@ tests:
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 20m
-        exp_samples: [{value: 15}]
+        exp_samples: [{value: 18}]
 
   - name: a witness that is down is named, and its store is not
     interval: 15s
@@ -111,6 +117,9 @@ tests:
       - {series: 'idmint_refill_duration_seconds_bucket{job="kubernetes-pods",namespace="live",instance="a",le="+Inf"}', values: 0+1x100}
       - {series: 'idmint_worker_lease_seconds_left{job="kubernetes-pods",namespace="live",instance="a",layout="twitter"}', values: 0x100}
       - {series: 'idmint_clock_skew_seconds{job="kubernetes-pods",namespace="live",instance="a"}', values: -3x100}
+      - {series: 'idmint_tag_seconds_left{job="kubernetes-pods",namespace="live",instance="a",tag="order"}', values: 86400x100}
+      - {series: 'idmint_token_refusals_total{job="kubernetes-pods",namespace="live",instance="a",token="shop",code="quota"}', values: 0+1x100}
+      - {series: 'idmint_file_loaded{job="kubernetes-pods",namespace="live",instance="a",setting="tls_cert"}', values: 0x100}
       - {series: 'idmint_headroom_ratio{job="kubernetes-pods",namespace="live",instance="a",tag="order"}', values: 0.1x100}
       - {series: 'idmint_layout_seconds_left{job="kubernetes-pods",namespace="live",instance="a",layout="twitter"}', values: 86400x100}
       - {series: 'idmint_witness_up{job="kubernetes-pods",namespace="live",instance="c",lane="0"}', values: 0x100}
@@ -126,5 +135,5 @@ tests:
       - expr: count by (namespace) (count by (namespace, alertname) (ALERTS{alertstate="firing"}))
         eval_time: 20m
         exp_samples:
-          - {labels: '{namespace="live"}', value: 15}
+          - {labels: '{namespace="live"}', value: 18}
           - {labels: '{namespace="test"}', value: 4}

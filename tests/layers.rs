@@ -34,7 +34,7 @@ const EXPORTS: [(&str, &str); 5] = [
 const CONFINED: [(&str, &[&str]); 8] = [
     ("axum", &["http"]),
     ("hyper", &["http", "client", "cli", "transport"]),
-    ("transport::", &["http", "client", "cli"]),
+    ("transport::", &["http", "client", "cli", "service"]),
     ("sqlx::", &["store"]),
     ("GrantStore", &["store", "witness", "lane"]),
     (".grants", &["store", "witness", "lane"]),

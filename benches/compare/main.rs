@@ -11,6 +11,7 @@ mod postgres;
 mod report;
 mod rivals;
 mod scale;
+mod security;
 mod sequences;
 mod sets;
 #[path = "../../tests/it/support/mod.rs"]
@@ -27,7 +28,7 @@ use support::{Database, MySql, Node, Setup};
 
 type Part = fn(&Bench);
 
-const PARTS: [(&str, Part); 13] = [
+const PARTS: [(&str, Part); 14] = [
     ("http", http::against_rivals),
     ("connections", scale::connections),
     ("store", http::with_a_bad_store),
@@ -39,6 +40,7 @@ const PARTS: [(&str, Part); 13] = [
     ("snowflakes", in_process::snowflakes),
     ("sequences", sequences::all),
     ("numbers", http::business_numbers),
+    ("security", security::all),
     ("witness", witness::all),
     ("postgres", postgres::against_nextval),
 ];

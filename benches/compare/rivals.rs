@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::support::{Port, Process, Signal, find_program, until};
+use crate::support::{Certificates, Port, Process, Signal, find_program, until};
 use crate::wrk::Load;
 
 pub struct Rival {
@@ -29,6 +29,19 @@ impl Rival {
 
     /// `workers` is a number, or `auto` for one on each core.
     pub fn nginx(workers: &str) -> Self {
+        Self::nginx_with(workers, "")
+    }
+
+    pub fn nginx_over_tls(workers: &str, files: &Certificates) -> Self {
+        let (certificate, key) = (files.certificate.display(), files.key.display());
+        let tls = format!(
+            "ssl; ssl_protocols TLSv1.3; ssl_certificate {certificate}; ssl_certificate_key {key}"
+        );
+        Self::nginx_with(workers, &tls)
+    }
+
+    /// `more` goes at the end of the directive `listen`.
+    fn nginx_with(workers: &str, more: &str) -> Self {
         let (port, folder) = (Port::new(), tempfile::tempdir().unwrap());
         let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
         let temporary = temporary
@@ -39,7 +52,7 @@ impl Rival {
              events {{ worker_connections 10000; }}
              http {{
                  access_log off; keepalive_requests 1000000000; {temporary}
-                 server {{ listen {} backlog=4096 reuseport; return 200 '1234567890'; }}
+                 server {{ listen {} backlog=4096 reuseport {more}; return 200 '1234567890'; }}
              }}",
             port.address()
         );

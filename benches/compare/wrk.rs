@@ -72,7 +72,8 @@ pub fn run_paths(url: &str, seconds: u32, paths: &[String]) -> Load {
     run_script(url, 64, seconds, &lua)
 }
 
-fn run_script(url: &str, connections: u32, seconds: u32, lua: &str) -> Load {
+/// `lua` is a script for wrk.
+pub fn run_script(url: &str, connections: u32, seconds: u32, lua: &str) -> Load {
     let script = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&script, format!("{lua}\n{SUMMARY}")).unwrap();
     let mut wrk = Command::new("wrk");

@@ -1,16 +1,21 @@
 //! What operators do to a store, through the admin routes or the commands.
 
+mod forecast;
+mod history;
 mod nodes;
 mod numbers;
 mod skip;
 mod tags;
 mod view;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
 
+pub(crate) use forecast::Forecast;
+pub(crate) use history::{PastChange, TagHistory};
 pub(crate) use nodes::{ListedNode, Nodes};
 pub(crate) use numbers::{Parsed, Preview, preview};
 pub(crate) use skip::Choice;
@@ -40,6 +45,8 @@ pub(crate) struct Admin {
     pub store_timeout: Duration,
     /// Changes to tags race for the store's one revision, so this node's own take turns.
     pub turn: Mutex<()>,
+    /// The latest forecast of each tag that has one. It outlasts an outage.
+    pub forecasts: parking_lot::Mutex<HashMap<Arc<str>, Forecast>>,
 }
 
 impl Admin {

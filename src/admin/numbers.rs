@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Admin;
 use crate::number::{Key, Numbering};
@@ -14,7 +14,7 @@ use crate::{ErrorKind, Result};
 
 const EXAMPLES: usize = 3;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 pub(crate) struct Parsed {
     pub tag: String,

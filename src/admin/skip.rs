@@ -2,13 +2,18 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::Admin;
 use crate::counter::{Skip, Skipped};
+use crate::machine::own_actor;
 use crate::recovery::{Outcome, Skipper};
 use crate::role::IfMissing;
-use crate::store::Step;
+use crate::store::{EntryRow, Step};
 use crate::text::quoted;
 use crate::{ErrorKind, Result};
+
+const ENTRIES_PER_INSERT: usize = 500;
 
 /// Some tags by name: those in `only`, or all if that is empty, but not those in `except`.
 pub(crate) struct Choice {
@@ -56,9 +61,30 @@ impl Admin {
             skipper.dry_run = false;
             let skipped = admin.skip_lanes(&skipper).await?;
             admin.accept_tables().await?;
+            admin.record_skips(&skipped[0]).await?;
             Ok(skipped)
         };
         self.background.run(skip).await
+    }
+
+    /// Adds each skip of the first lane to its tag's history.
+    async fn record_skips(&self, skipped: &[Skipped]) -> Result<()> {
+        let actor = own_actor();
+        let registry = self.registry(&actor);
+        let revision = self.store().info().await?.revision;
+        let counter = |value: i64| json!({ "counter": value.to_string() });
+        let row = |tag: &Skipped| EntryRow {
+            tag: tag.name.clone(),
+            revision,
+            entry: registry
+                .author()
+                .entry("recover", &counter(tag.from), &counter(tag.to)),
+        };
+        for tags in skipped.chunks(ENTRIES_PER_INSERT) {
+            let rows: Vec<_> = tags.iter().map(row).collect();
+            self.store().insert_entries(&rows).await?;
+        }
+        Ok(())
     }
 
     /// Records the restored tables as the store's own. The operator knows of the restore, and has
@@ -78,7 +104,7 @@ impl Admin {
             opened.map_err(|error| lane.cannot_use(error))?;
         }
         for name in choice.only.iter().chain(&choice.except) {
-            self.registry().read(name).await?;
+            self.reader().read(name).await?;
         }
         Ok(())
     }

@@ -7,8 +7,9 @@ use serde_json::json;
 use super::view::show_periods;
 use super::{Admin, Revised, View, views};
 use crate::Result;
+use crate::machine::own_actor;
 use crate::store::{Cursor, Page, TagRow, every_tag};
-use crate::tag::{self, Edit, Goal, Intent, Knowledge, Registry, TagSpec};
+use crate::tag::{self, Edit, Goal, Intent, Knowledge, Patterns, Registry, TagSpec};
 
 /// A change to a tag that exists.
 pub(crate) enum Change {
@@ -44,25 +45,51 @@ impl Knowledge for Admin {
 }
 
 impl Admin {
-    pub(super) fn registry(&self) -> Registry<'_> {
+    /// The way to change tags in the name of `actor`.
+    pub(super) fn registry<'a>(&'a self, actor: &'a str) -> Registry<'a> {
         Registry {
             store: self.store(),
             node: self,
+            actor,
         }
     }
 
-    /// Registers a tag. `intent` says what happens to one that exists.
-    pub async fn register(self: &Arc<Self>, spec: TagSpec, intent: Intent) -> Result<Revised> {
+    /// The same, for a call that changes nothing.
+    pub(super) fn reader(&self) -> Registry<'_> {
+        self.registry("")
+    }
+
+    /// Registers a new tag with these fields, or revives a retired one.
+    pub async fn create(self: &Arc<Self>, fields: Edit, actor: Arc<str>) -> Result<Revised> {
         self.run(move |admin| async move {
             let _turn = admin.turn.lock().await;
-            admin.register_now(&spec, intent).await
+            let rows = admin.registry(&actor).create(&fields).await?;
+            admin
+                .publish_registration(rows.into(), Intent::Create, &actor)
+                .await
+        })
+        .await
+    }
+
+    /// Registers a tag. `intent` says what happens to one that exists.
+    pub async fn register(
+        self: &Arc<Self>,
+        spec: TagSpec,
+        intent: Intent,
+        actor: Arc<str>,
+    ) -> Result<Revised> {
+        self.run(move |admin| async move {
+            let _turn = admin.turn.lock().await;
+            admin.register_now(&spec, intent, &actor).await
         })
         .await
     }
 
     /// Registers a tag of the settings if it is missing. It does not wait for the node's start.
     pub async fn ensure_at_start(&self, spec: &TagSpec) -> Result<()> {
-        let tag = self.register_now(spec, Intent::Ensure).await?;
+        let tag = self
+            .register_now(spec, Intent::Ensure, &own_actor())
+            .await?;
         let differences = tag.new.differences_from(spec);
         if !tag.is_created() && !differences.is_empty() {
             tracing::warn!(
@@ -74,28 +101,38 @@ impl Admin {
         Ok(())
     }
 
-    async fn register_now(&self, spec: &TagSpec, intent: Intent) -> Result<Revised> {
-        let tag = Revised::from(self.registry().register(spec, intent).await?);
+    async fn register_now(&self, spec: &TagSpec, intent: Intent, actor: &str) -> Result<Revised> {
+        let rows = self.registry(actor).register(spec, intent).await?;
+        self.publish_registration(rows.into(), intent, actor).await
+    }
+
+    async fn publish_registration(
+        &self,
+        tag: Revised,
+        intent: Intent,
+        actor: &str,
+    ) -> Result<Revised> {
         let changed = (intent != Intent::Ensure).then_some("changed a tag");
         let action = tag.is_created().then_some("registered a tag").or(changed);
-        self.publish(tag, action).await
+        self.publish(tag, action, actor).await
     }
 
     /// What registering with [`Intent::Put`] would do.
     pub async fn plan(self: &Arc<Self>, spec: TagSpec) -> Result<Revised> {
-        let plan = self.run(|admin| async move { admin.registry().plan(&spec).await });
+        let plan = self.run(|admin| async move { admin.reader().plan(&spec).await });
         plan.await.map(Revised::from)
     }
 
-    /// For a command: plans or reaches many goals with a few statements. Each that is left as `None`
+    /// Plans or reaches many goals with a few statements. Each that is left as `None`
     /// has to be taken by itself, which also gives its error.
     pub async fn together(
         self: &Arc<Self>,
         goals: Vec<Goal>,
         dry_run: bool,
+        actor: Arc<str>,
     ) -> Result<Vec<Option<Revised>>> {
         self.run(move |admin| async move {
-            let rows = admin.registry().together(&goals, dry_run).await;
+            let rows = admin.registry(&actor).together(&goals, dry_run).await;
             let mut tags: Vec<_> = rows
                 .into_iter()
                 .map(|rows| rows.map(Revised::from))
@@ -106,47 +143,69 @@ impl Admin {
                 let views: Vec<_> = views.collect();
                 show_periods(admin.store(), views, admin.clock.wall_ms()).await?;
                 tags.iter().flatten().for_each(warn_of_fallback);
+                let tags: Vec<_> = tags.iter().flatten().collect();
+                admin.announce(&tags, Some("changed a tag"), &actor).await?;
             }
             Ok(tags)
         })
         .await
     }
 
-    pub async fn change(self: &Arc<Self>, name: &str, change: Change) -> Result<Revised> {
+    pub async fn change(
+        self: &Arc<Self>,
+        name: &str,
+        change: Change,
+        actor: Arc<str>,
+    ) -> Result<Revised> {
         let name = name.to_owned();
         self.run(|admin| async move {
             let _turn = admin.turn.lock().await;
-            let tags = admin.registry();
+            let tags = admin.registry(&actor);
             let (rows, action) = match change {
                 Change::Patch(edit) => (tags.patch(&name, &edit).await?, "changed a tag"),
                 Change::Advance(to) => (tags.advance(&name, to).await?, "advanced a tag"),
                 Change::Retire => (tags.retire(&name).await?, "retired a tag"),
             };
-            admin.publish(rows.into(), Some(action)).await
+            admin.publish(rows.into(), Some(action), &actor).await
         })
         .await
     }
 
-    /// Logs a change, and makes it usable on this node before its caller hears of it.
-    async fn publish(&self, mut tag: Revised, action: Option<&str>) -> Result<Revised> {
+    async fn publish(
+        &self,
+        mut tag: Revised,
+        action: Option<&str>,
+        actor: &str,
+    ) -> Result<Revised> {
         let views = tag.old.iter_mut().chain([&mut tag.new]).collect();
         // A change that has been made is logged, even if its counters cannot be read.
         let shown = show_periods(self.store(), views, self.clock.wall_ms()).await;
         warn_of_fallback(&tag);
-        if !self.role.is_tool() {
-            if let Some(action) = action {
-                log(&tag, action);
-            }
-            self.catalog.refresh(&[&tag.new.name]).await?;
-        }
+        self.announce(&[&tag], action, actor).await?;
         shown?;
+        if action.is_some() {
+            // So that its forecast counts its use from now on. If this fails, a node soon does it.
+            let _ = self.sample(&mut [tag.new.clone()]).await;
+        }
         Ok(tag)
+    }
+
+    /// Logs changes, and makes them usable on this node before their caller hears of them.
+    async fn announce(&self, tags: &[&Revised], action: Option<&str>, actor: &str) -> Result<()> {
+        if self.role.is_tool() || tags.is_empty() {
+            return Ok(());
+        }
+        if let Some(action) = action {
+            tags.iter().for_each(|tag| log(tag, action, actor));
+        }
+        let names: Vec<_> = tags.iter().map(|tag| &*tag.new.name).collect();
+        Ok(self.catalog.refresh(&names).await?)
     }
 
     /// The rows of a tag that exists, even one that is retired or of a later release.
     pub async fn read_tag(self: &Arc<Self>, name: &str) -> Result<TagRow> {
         let name = name.to_owned();
-        let read = self.run(|admin| async move { admin.registry().read(&name).await });
+        let read = self.run(|admin| async move { admin.reader().read(&name).await });
         Ok(read.await?.row)
     }
 
@@ -154,7 +213,7 @@ impl Admin {
     pub async fn show_tag(self: &Arc<Self>, name: &str) -> Result<View> {
         let name = name.to_owned();
         self.run(|admin| async move {
-            let row = admin.registry().read(&name).await?.row;
+            let row = admin.reader().read(&name).await?.row;
             let view = admin.views(&[row]).await?.pop().unwrap_or_default();
             if view.retired {
                 return Err(tag::retired(&name));
@@ -166,15 +225,8 @@ impl Admin {
 
     /// Those of `names` that are tags, with their stored counters.
     pub async fn find_tags(self: &Arc<Self>, names: Vec<Arc<str>>) -> Result<Vec<View>> {
-        self.run(|admin| async move {
-            if names.is_empty() {
-                return Ok(Vec::new());
-            }
-            let names: Vec<_> = names.iter().map(|name| &**name).collect();
-            let rows = admin.store().find_tags(&names).await?;
-            admin.views(&rows).await
-        })
-        .await
+        self.run(|admin| async move { admin.views_of(&names).await })
+            .await
     }
 
     /// The tags among the next `limit` names. The page is shorter if some of those are left out.
@@ -193,6 +245,36 @@ impl Admin {
         .await
     }
 
+    /// Like [`Self::list_tags`], for some of the tags. No other tag's name gets into a cursor, so
+    /// this goes by the catalog.
+    pub async fn list_matching(
+        self: &Arc<Self>,
+        patterns: Patterns,
+        after: Cursor,
+        limit: u32,
+        with_retired: bool,
+    ) -> Result<Page<View>> {
+        self.run(move |admin| async move {
+            admin
+                .catalog
+                .catch_up(admin.store().info().await?.revision)
+                .await?;
+            let names = admin.catalog.tags().map(|tag| tag.name.clone());
+            let mut names: Vec<_> = names
+                .filter(|name| name.as_bytes() > &after.0[..] && patterns.has(name))
+                .collect();
+            names.sort_unstable();
+            let has_more = names.len() > limit as usize;
+            names.truncate(limit as usize);
+            let last = names.last().filter(|_| has_more);
+            let next = last.map(|name| Cursor(name.as_bytes().into()));
+            let mut items = admin.views_of(&names).await?;
+            items.retain(|view| with_retired || !view.retired);
+            Ok(Page { items, next })
+        })
+        .await
+    }
+
     /// For a command. Each of its statements has a deadline, but the whole has none.
     pub async fn all_tags(self: &Arc<Self>, with_retired: bool) -> Result<Vec<View>> {
         let admin = self.clone();
@@ -202,18 +284,29 @@ impl Admin {
         Ok(tags)
     }
 
+    async fn views_of(&self, names: &[Arc<str>]) -> Result<Vec<View>> {
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        let names: Vec<_> = names.iter().map(|name| &**name).collect();
+        self.views(&self.store().find_tags(&names).await?).await
+    }
+
     async fn views(&self, rows: &[TagRow]) -> Result<Vec<View>> {
-        Ok(views(self.store(), rows, self.clock.wall_ms()).await?)
+        let mut views = views(self.store(), rows, self.clock.wall_ms()).await?;
+        self.forecast(&mut views).await?;
+        Ok(views)
     }
 }
 
-fn log(tag: &Revised, action: &str) {
+fn log(tag: &Revised, action: &str, actor: &str) {
     let (old, new) = tag.differences();
     tracing::info!(
         tag = tag.new.name,
         old = json!(old).to_string(),
         new = json!(new).to_string(),
         now = json!(tag.new).to_string(),
+        actor,
         "{action}"
     );
 }

@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Forecast;
 use crate::counter;
-use crate::number::Reset;
 use crate::store::{Store, StoreResult, TagRow};
 use crate::tag::{Definition, Mode, RevisedRows, TagSpec};
+use crate::text::quoted;
+use crate::{ErrorKind, Result};
 
 /// Fields that do not apply to the tag's mode are null, and those of business numbers are left
 /// out unless they are set. IDs are strings.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(utoipa::ToSchema), schema(as = Tag))]
 pub(crate) struct View {
     pub name: String,
@@ -30,9 +32,11 @@ pub(crate) struct View {
     pub counter: Option<String>,
     pub retired: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_count: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub format: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub reset: Option<&'static str>,
+    pub reset: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timezone: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,6 +44,9 @@ pub(crate) struct View {
     /// The present period, which `counter` is that of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub period: Option<String>,
+    /// Left out for a tag that has no limit within reach, and in the answer to a change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forecast: Option<Forecast>,
     /// The fields that would register it as it is.
     #[serde(skip)]
     pub spec: TagSpec,
@@ -48,7 +55,7 @@ pub(crate) struct View {
     pub definition: Option<Definition>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 pub(crate) struct Scrambled {
     pub digits: u32,
@@ -91,10 +98,12 @@ impl View {
             counter: counter::value_in(row, definition).map(|next| next.to_string()),
             retired: definition.retired,
             format: spec.style.format,
-            reset: spec.style.reset.map(Reset::name),
+            reset: spec.style.reset.map(|reset| reset.name().into()),
             timezone: spec.style.timezone,
             scramble: spec.style.digits.map(|digits| Scrambled { digits }),
+            max_count: spec.max_count,
             period: None,
+            forecast: None,
             definition: Some(definition.clone()),
         }
     }
@@ -118,6 +127,29 @@ impl View {
             _ => format!("{field} is {value} there, and {} in the store", own[field]),
         };
         fields.map(describe).collect()
+    }
+
+    /// The fields that would register it as it is. It fails for a tag of a later release.
+    pub fn known_spec(&self) -> Result<&TagSpec> {
+        let unknown = || {
+            let name = quoted(&self.name);
+            ErrorKind::TagInvalid.with(format!(
+                "{name} is a tag of a later release; upgrade idmint"
+            ))
+        };
+        self.definition
+            .as_ref()
+            .map(|_| &self.spec)
+            .ok_or_else(unknown)
+    }
+
+    /// The same tag once it has been retired.
+    pub fn as_retired(&self) -> Self {
+        Self {
+            retired: true,
+            forecast: None,
+            ..self.clone()
+        }
     }
 
     /// The counter, as a number.
@@ -159,20 +191,49 @@ pub(super) async fn show_periods(
 }
 
 /// A tag before and after a call that may have changed it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 pub(crate) struct Revised {
-    /// `None` if the call made the tag.
+    /// Null if the call made the tag.
     pub old: Option<View>,
     pub new: View,
+    /// What no later change can undo.
+    pub irreversible: Vec<String>,
 }
 
 impl From<RevisedRows> for Revised {
     fn from(rows: RevisedRows) -> Self {
+        let old = rows.old.as_ref().and_then(View::of);
+        let new = View::of(&rows.new).unwrap_or_default();
         Self {
-            old: rows.old.as_ref().and_then(View::of),
-            new: View::of(&rows.new).unwrap_or_default(),
+            irreversible: irreversible(old.as_ref(), &new),
+            old,
+            new,
         }
     }
+}
+
+fn irreversible(old: Option<&View>, new: &View) -> Vec<String> {
+    let Some(tag) = &new.definition else {
+        return Vec::new();
+    };
+    let before = old.and_then(|old| old.definition.as_ref());
+    let mut effects = Vec::new();
+    if tag.floor > before.map_or(1, |before| before.floor.max(1)) {
+        effects.push(format!("IDs below {} are skipped for good", tag.floor));
+    }
+    if let Some(fallback) = &tag.options.fallback_bound
+        && before.is_none_or(|before| before.options.fallback_bound.is_none())
+    {
+        effects.push(format!(
+            "its own IDs must stay below those of {}, and no other layout can be its fallback",
+            fallback.layout
+        ));
+    }
+    if old.is_none() && !tag.has_leaf() {
+        effects.push("its mode and the look of its IDs are fixed".into());
+    }
+    effects
 }
 
 impl Revised {
@@ -187,9 +248,14 @@ impl Revised {
         let new = serde_json::json!(self.new);
         let apart = |these: &Value, others: &Value| {
             let mut fields = these.as_object().cloned().unwrap_or_default();
-            fields.retain(|field, value| others[field] != *value);
+            fields.retain(|field, value| others[field] != *value && field != "forecast");
             fields
         };
-        (apart(&old, &new), apart(&new, &old))
+        let (old, mut new) = (apart(&old, &new), apart(&new, &old));
+        // A field that is left out at its default.
+        for field in old.keys() {
+            new.entry(field).or_insert(Value::Null);
+        }
+        (old, new)
     }
 }

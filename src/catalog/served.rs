@@ -33,6 +33,8 @@ pub(crate) struct ServedTag {
     earlier_highest: i64,
     /// The highest `high` that this node has read of the tag, at any revision.
     read_high: AtomicI64,
+    /// The most IDs that one call may take.
+    pub max_count: u64,
     warm: bool,
     start: i64,
     limit: i64,
@@ -81,6 +83,7 @@ impl ServedTag {
             buffers: old.and_then(|old| old.buffers.clone()),
             earlier_highest: old.map_or(0, |old| old.given().own.highest),
             read_high: AtomicI64::new(old.map_or(0, |old| old.read_high.load(Relaxed))),
+            max_count: u64::MAX,
             warm: sources.warm,
             start: 1,
             limit: 1,
@@ -109,6 +112,7 @@ impl ServedTag {
 
     fn follow(&mut self, tag: &Definition, sources: &Sources) {
         self.warm |= tag.options.warm;
+        self.max_count = tag.options.max_count();
         self.start = tag.options.start();
         self.limit = tag.options.limit();
         if tag.retired {
@@ -211,7 +215,12 @@ impl ServedTag {
 
     /// The share of the tag's IDs that lies below `counter`.
     pub fn used(&self, counter: i64) -> f64 {
-        tag::share_used((self.start, self.limit), counter)
+        tag::share_used(self.limit, counter)
+    }
+
+    /// The tag's largest ID.
+    pub fn limit(&self) -> i64 {
+        self.limit
     }
 
     /// `None` unless this node serves the tag.

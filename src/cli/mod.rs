@@ -1,9 +1,11 @@
 //! The `idmint` command. Results go to stdout, and all else to stderr.
 
 mod apply;
+mod backend;
 mod completions;
 mod decode;
 mod doctor;
+mod history;
 mod log;
 mod migrate;
 mod next;
@@ -12,9 +14,11 @@ mod numbers;
 mod output;
 mod progress;
 mod recover;
+mod remote;
 mod serve;
 mod settings;
 mod tag;
+mod token;
 mod verify;
 mod witness;
 
@@ -41,8 +45,10 @@ enum Command {
     /// Serve IDs over HTTP
     Serve(serve::Serve),
     /// Register, show and change tags
+    Tag(Box<tag::TagCommand>),
+    /// Make tokens for the settings; needs no store
     #[command(subcommand)]
-    Tag(Box<tag::Tag>),
+    Token(token::Token),
     /// List the nodes of the store, with their workers and heartbeats
     Nodes(nodes::Nodes),
     /// Take IDs straight from the store
@@ -101,7 +107,8 @@ fn run(command: Command, config: Config, leaf: Option<LeafSettings>, log: &Log) 
     let outcome = runtime.block_on(async {
         let done = match command {
             Command::Serve(serve) => serve.run(config, log).await,
-            Command::Tag(tag) => tag.run(config).await,
+            Command::Tag(tag) => return tag.run(config).await,
+            Command::Token(token) => token.run(),
             Command::Nodes(nodes) => nodes.run(config).await,
             Command::Next(next) => next.run(config).await,
             Command::Migrate(migrate) => migrate.run(config).await,

@@ -1,10 +1,10 @@
 //! `idmint tag preview` and `idmint tag parse`.
 
+use super::backend::{Backend, ServerFlags};
+use super::output;
 use super::tag::{Fields, Fixed, given};
-use super::{output, settings};
 use crate::admin::{self, View};
 use crate::machine::{Host, Machine};
-use crate::node::Node;
 use crate::role::IfMissing;
 use crate::{Config, Result, TagSpec};
 
@@ -22,19 +22,16 @@ pub(super) struct Preview {
 }
 
 impl Preview {
-    pub async fn run(self, config: Config) -> Result<()> {
+    pub async fn run(self, config: Config, server: &ServerFlags) -> Result<()> {
         let Some(name) = &self.name else {
             return self.print(TagSpec::default(), &config);
         };
-        settings::with_store(config, IfMissing::Refuse, async |node, _| {
-            let View {
-                mut spec, counter, ..
-            } = node.admin.show_tag(name).await?;
-            let next = counter.and_then(|counter| counter.parse().ok());
-            spec.start = next.map(|next: i64| next.min(spec.limit_or_default()));
-            self.print(spec, &node.config)
-        })
-        .await
+        let preview = async |backend: &Backend<'_>| {
+            self.print(from_its_counter(&backend.show(name).await?)?, &config)
+        };
+        server
+            .with_backend(config.clone(), IfMissing::Refuse, preview)
+            .await
     }
 
     fn print(&self, spec: TagSpec, config: &Config) -> Result<()> {
@@ -60,6 +57,24 @@ impl Preview {
     }
 }
 
+/// The fields of a tag that starts where this one stands.
+fn from_its_counter(tag: &View) -> Result<TagSpec> {
+    let mut spec = given(tag).applied_to(TagSpec::default())?;
+    spec.start = tag
+        .counter_value()
+        .map(|next| next.min(spec.limit_or_default()));
+    // A limit that only follows from the format must not outlast a change of that.
+    let unlimited = TagSpec {
+        limit: None,
+        ..spec.clone()
+    };
+    Ok(if unlimited.limit_or_default() == spec.limit_or_default() {
+        unlimited
+    } else {
+        spec
+    })
+}
+
 #[derive(clap::Args)]
 pub(super) struct Parse {
     /// A tag with a format, or a scrambled one
@@ -73,8 +88,8 @@ pub(super) struct Parse {
 }
 
 impl Parse {
-    pub async fn run(self, node: &Node) -> Result<()> {
-        let parsed = node.admin.parse(&self.name, &self.text).await?;
+    pub async fn run(self, backend: &Backend<'_>) -> Result<()> {
+        let parsed = backend.parse(&self.name, &self.text).await?;
         if self.json {
             return output::json(&parsed);
         }

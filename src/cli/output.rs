@@ -53,6 +53,18 @@ pub(super) fn lines(lines: impl IntoIterator<Item = impl Display>) -> Result<()>
     }
 }
 
+/// One table of a TOML list, with a newline after each of its lines.
+pub(super) fn toml_table(
+    list: &str,
+    fields: impl IntoIterator<Item = (&'static str, serde_json::Value)>,
+) -> String {
+    // JSON is TOML too, for strings, numbers and lists of them, except that TOML wants DEL escaped.
+    let lines = fields
+        .into_iter()
+        .map(|(key, value)| format!("{key} = {value}\n"));
+    format!("[[{list}]]\n{}", lines.collect::<String>()).replace('\u{7f}', "\\u007f")
+}
+
 pub(super) fn json(value: &impl Serialize) -> Result<()> {
     lines([serde_json::to_string_pretty(value).expect("output is plain data")])
 }

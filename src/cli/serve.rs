@@ -19,13 +19,13 @@ use crate::http::{App, Server};
 use crate::node::Node;
 use crate::role::Role;
 use crate::secret::random_token;
-use crate::service::{Keyring, Keyrings};
+use crate::service::{Keyrings, Tls};
 use crate::{Config, ErrorKind, Result, TagSpec, transport};
 
 /// Long enough for a load balancer to see `/readyz` fail.
 const DRAIN_DELAY: Duration = Duration::from_secs(5);
 const BACKLOG: u32 = 4_096;
-const TOKEN_RELOAD: Duration = Duration::from_secs(1);
+const RELOAD_PERIOD: Duration = Duration::from_secs(1);
 /// The pauses between attempts to reach a store that is not up yet.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -76,7 +76,8 @@ impl Serve {
 
         let (node, running) = Node::new(config, Role::Server(address))?;
         let keyrings = keyrings(&node.config)?;
-        let app = Arc::new(App::new(node.clone(), keyrings, log.dropped_lines()));
+        let tls = Tls::new(&node.config.server)?;
+        let app = Arc::new(App::new(node.clone(), keyrings, tls, log.dropped_lines()));
         let server = Server::new(app.clone())?;
         let store = node.lanes.first.location.to_string();
         tracing::info!(%address, store, version = env!("CARGO_PKG_VERSION"), "listening");
@@ -85,7 +86,7 @@ impl Serve {
             let outcome = tokio::select! {
                 () = &mut accepting => Ok(()),
                 Err(error) = start(&node) => Err(error),
-                () = reload_tokens(&app) => Ok(()),
+                () = reload_files(&app) => Ok(()),
                 () = signals.next() => Ok(()),
             };
             app.draining.store(true, Relaxed);
@@ -120,18 +121,12 @@ impl Serve {
     }
 }
 
-/// Looks after the token files.
-async fn reload_tokens(app: &Arc<App>) {
+async fn reload_files(app: &Arc<App>) {
     let files = Aside::default();
-    let mut last_fault = None;
     loop {
-        sleep(TOKEN_RELOAD).await;
+        sleep(RELOAD_PERIOD).await;
         let app = app.clone();
-        let fault = files.run(move || app.service.keyrings.reload()).await;
-        if let Some(fault) = fault.as_ref().filter(|_| fault != last_fault) {
-            tracing::warn!(fault, "keeping the tokens that were read before");
-        }
-        last_fault = fault;
+        files.run(move || app.service.reload_files()).await;
     }
 }
 
@@ -173,7 +168,7 @@ fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
     })
 }
 
-/// On a terminal, a node with no admin token makes one and prints it.
+/// On a terminal, a node with neither an admin token nor `[[tokens]]` makes one and prints it.
 fn keyrings(config: &Config) -> Result<Keyrings> {
     let settings = &config.server;
     let for_this_run = || {
@@ -182,16 +177,11 @@ fn keyrings(config: &Config) -> Result<Keyrings> {
         Tokens::Inline(vec![token.into()])
     };
     let admin = settings.admin_token.clone();
-    let admin = admin.or_else(|| io::stderr().is_terminal().then(for_this_run));
-    let keyring = |setting, tokens: &Option<Tokens>| {
-        let keyring = tokens.as_ref().map(|tokens| Keyring::new(setting, tokens));
-        keyring.transpose()
-    };
-    Ok(Keyrings {
-        api: keyring("api_token", &settings.api_token)?,
-        admin: keyring("admin_token", &admin)?,
-        metrics: keyring("metrics_token", &settings.metrics_token)?,
-    })
+    let needs_one = io::stderr().is_terminal() && !settings.has_scoped_tokens();
+    Keyrings::new(
+        settings,
+        admin.or_else(|| needs_one.then(for_this_run)).as_ref(),
+    )
 }
 
 struct Signals {

@@ -24,6 +24,9 @@ pub(super) struct Flags {
     /// Take the store from the settings of Meituan Leaf
     #[arg(long, global = true, value_name = "FILE", conflicts_with = "database")]
     leaf_properties: Option<PathBuf>,
+    /// The authorities to trust for nodes' certificates, as a PEM file [env: IDMINT_TLS_CA]
+    #[arg(long, global = true, value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
 }
 
 impl Flags {
@@ -40,6 +43,7 @@ impl Flags {
         if let Some(url) = &self.witness {
             config = config.set("witness_url", url)?;
         }
+        config.server.tls_ca = self.tls_ca.clone().or(config.server.tls_ca);
         let leaf = self.leaf_properties.as_ref();
         let leaf = leaf
             .map(|path| LeafSettings::read_into(&mut config, path))

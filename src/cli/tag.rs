@@ -4,17 +4,26 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::apply::{self, Apply};
+use super::backend::{Backend, ServerFlags};
+use super::history::History;
 use super::numbers::{Parse, Preview};
-use super::{output, settings};
-use crate::admin::{Change, Revised, View};
-use crate::node::Node;
+use super::output;
+use crate::admin::{Change, Forecast, Revised, View};
 use crate::role::IfMissing;
-use crate::tag::{Edit, Intent};
-use crate::{Config, Result, TagSpec, text};
+use crate::tag::Edit;
+use crate::{Config, Result, text};
+
+#[derive(clap::Args)]
+pub(super) struct TagCommand {
+    #[command(flatten)]
+    server: ServerFlags,
+    #[command(subcommand)]
+    tag: Tag,
+}
 
 #[derive(clap::Subcommand)]
-pub(super) enum Tag {
-    /// Register a tag, or revive a retired one
+enum Tag {
+    /// Register a tag, or revive a retired one, which keeps each field that is left out
     Add {
         #[command(flatten)]
         tag: Named,
@@ -37,9 +46,11 @@ pub(super) enum Tag {
     },
     /// Show one tag, with its stored counter
     Show(Named),
+    /// Show who has changed a tag, when and how
+    History(History),
     /// Change some of a tag's fields
     #[command(group = clap::ArgGroup::new("change").required(true).multiple(true).args([
-        "description", "start", "limit", "step", "max_step", "warm", "fallback", "unset"
+        "description", "start", "limit", "step", "max_step", "max_count", "warm", "fallback", "unset"
     ]))]
     Set {
         #[command(flatten)]
@@ -48,7 +59,7 @@ pub(super) enum Tag {
         fields: Fields,
         /// Give a field its default again
         #[arg(long, value_name = "FIELD")]
-        #[arg(value_parser = ["description", "start", "limit", "step", "max_step", "max-step", "warm", "fallback"])]
+        #[arg(value_parser = ["description", "start", "limit", "step", "max_step", "max-step", "max_count", "max-count", "warm", "fallback"])]
         unset: Vec<String>,
     },
     /// Raise a tag's counter, so that within 2 s no node issues less; never lowers it
@@ -68,7 +79,7 @@ pub(super) enum Tag {
     },
     /// Stop serving a tag; its counter is kept
     Retire(Named),
-    /// Register or change tags until the store matches the [[tags]] of a TOML file
+    /// Register or change tags until the store matches the [[tags]] of TOML files
     Apply(Apply),
     /// Show the numbers that a tag, or one with these fields, would give; consumes nothing
     Preview(Preview),
@@ -128,6 +139,9 @@ pub(super) struct Fields {
     /// The largest reservation that demand may lead to
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     max_step: Option<i64>,
+    /// The most IDs that one request may take
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    max_count: Option<i64>,
     /// Fill its buffer when a node starts
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true")]
@@ -146,31 +160,38 @@ pub(super) fn given(flags: &impl Serialize) -> Edit {
     Edit(fields)
 }
 
-impl Tag {
-    pub async fn run(self, config: Config) -> Result<()> {
-        let if_missing = match self {
-            Self::Apply(apply) => return apply.run(config).await,
-            Self::Preview(preview) => return preview.run(config).await,
-            Self::Add { .. } => IfMissing::Create,
+impl TagCommand {
+    /// Returns `false` if `tag apply --check` has found a difference.
+    pub async fn run(self, config: Config) -> Result<bool> {
+        let Self { server, tag } = self;
+        let if_missing = match tag {
+            Tag::Apply(apply) => return apply.run(config, &server).await,
+            Tag::Preview(preview) => return preview.run(config, &server).await.map(|()| true),
+            Tag::Add { .. } => IfMissing::Create,
             _ => IfMissing::Refuse,
         };
-        settings::with_store(config, if_missing, async |node, _| self.on(node).await).await
+        let run = async |backend: &Backend<'_>| tag.on(backend).await;
+        server
+            .with_backend(config, if_missing, run)
+            .await
+            .map(|()| true)
     }
+}
 
-    async fn on(self, node: &Node) -> Result<()> {
+impl Tag {
+    async fn on(self, backend: &Backend<'_>) -> Result<()> {
         let (tag, done, change) = match self {
-            Self::List { toml: true, .. } => {
-                return apply::export(&node.admin.all_tags(false).await?);
-            }
-            Self::List { retired, json, .. } => return list(node, retired, json).await,
+            Self::List { toml: true, .. } => return apply::export(&backend.definitions().await?),
+            Self::List { retired, json, .. } => return list(backend, retired, json).await,
             Self::Apply(_) | Self::Preview(_) => unreachable!("these open the store themselves"),
-            Self::Show(tag) => return tag.print(&node.admin.show_tag(&tag.name).await?),
-            Self::Parse(parse) => return parse.run(node).await,
+            Self::Show(tag) => return tag.print(&backend.show(&tag.name).await?),
+            Self::History(history) => return history.run(backend).await,
+            Self::Parse(parse) => return parse.run(backend).await,
             Self::Add { tag, fixed, fields } => {
-                let spec = given(&fields)
-                    .applied_to(given(&fixed).applied_to(TagSpec::segment(&tag.name))?)?;
-                let revised = node.admin.register(spec, Intent::Create).await?;
-                return tag.report(node, "registered", &revised);
+                let mut edit = given(&fixed);
+                edit.0.extend(given(&fields).0);
+                edit.0.insert("name".into(), tag.name.clone().into());
+                return tag.report(backend, "registered", &backend.create(edit).await?);
             }
             Self::Set { tag, fields, unset } => {
                 let unset = unset
@@ -186,13 +207,13 @@ impl Tag {
             }
             Self::Retire(tag) => (tag, "retired", Change::Retire),
         };
-        tag.report(node, done, &node.admin.change(&tag.name, change).await?)
+        tag.report(backend, done, &backend.change(&tag.name, change).await?)
     }
 }
 
 impl Named {
-    fn report(&self, node: &Node, done: &str, tag: &Revised) -> Result<()> {
-        output::changed(node, format_args!("{done} {}", text::quoted(&self.name)));
+    fn report(&self, backend: &Backend<'_>, done: &str, tag: &Revised) -> Result<()> {
+        backend.say_changed(format_args!("{done} {}", text::quoted(&self.name)));
         if tag.old.is_some() {
             output::differences(tag).for_each(output::note);
         }
@@ -204,6 +225,7 @@ impl Named {
             return output::json(view);
         }
         let number = |number: Option<i64>| number.map(|number| number.to_string());
+        let forecast = view.forecast.as_ref();
         let digits = view.scramble.map(|scramble| scramble.digits);
         let fields = [
             ("name", Some(view.name.clone())),
@@ -214,15 +236,18 @@ impl Named {
             ("limit", view.limit.clone()),
             ("step", number(view.step)),
             ("max_step", number(view.max_step)),
+            ("max_count", number(view.max_count)),
             ("warm", Some(view.warm.to_string())),
             ("layout", view.layout.clone()),
             ("fallback", view.fallback.clone()),
             ("sections", number(view.sections)),
             ("format", view.format.clone()),
-            ("reset", view.reset.map(String::from)),
+            ("reset", view.reset.clone()),
             ("timezone", view.timezone.clone()),
             ("period", view.period.clone()),
             ("scramble", digits.map(|digits| format!("{digits} digits"))),
+            ("ids_left", forecast.map(|it| it.ids_left.clone())),
+            ("runs_out", forecast.and_then(|it| it.runs_out.clone())),
             ("retired", view.retired.then(|| "true".into())),
         ];
         let rows = fields
@@ -232,8 +257,8 @@ impl Named {
     }
 }
 
-async fn list(node: &Node, retired: bool, json: bool) -> Result<()> {
-    let tags = node.admin.all_tags(retired).await?;
+async fn list(backend: &Backend<'_>, retired: bool, json: bool) -> Result<()> {
+    let tags = backend.all_tags(retired).await?;
     if json {
         #[derive(Serialize)]
         struct Listing {
@@ -252,6 +277,41 @@ async fn list(node: &Node, retired: bool, json: bool) -> Result<()> {
         let layout = tag.layout.unwrap_or_default();
         [tag.name, mode, counter, step, layout, tag.description]
     };
-    let header = ["NAME", "MODE", "COUNTER", "STEP", "LAYOUT", "DESCRIPTION"];
-    output::table(header, tags.into_iter().map(row))
+    if tags.iter().all(|tag| tag.forecast.is_none()) {
+        let header = ["NAME", "MODE", "COUNTER", "STEP", "LAYOUT", "DESCRIPTION"];
+        return output::table(header, tags.into_iter().map(row));
+    }
+    let with_forecast = |mut tag: View| {
+        let [used, left, end] = tag.forecast.take().map(forecast_cells).unwrap_or_default();
+        let [name, mode, counter, step, layout, description] = row(tag);
+        [
+            name,
+            mode,
+            counter,
+            step,
+            layout,
+            description,
+            used,
+            left,
+            end,
+        ]
+    };
+    let header = [
+        "NAME",
+        "MODE",
+        "COUNTER",
+        "STEP",
+        "LAYOUT",
+        "DESCRIPTION",
+        "USED",
+        "LEFT",
+        "RUNS_OUT",
+    ];
+    output::table(header, tags.into_iter().map(with_forecast))
+}
+
+fn forecast_cells(forecast: Forecast) -> [String; 3] {
+    let time = forecast.runs_out.as_deref().unwrap_or_default();
+    let day = time.split('T').next().unwrap_or_default().into();
+    [format!("{}%", forecast.percent()), forecast.ids_left, day]
 }

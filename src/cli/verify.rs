@@ -11,14 +11,12 @@ use hyper::HeaderMap;
 use hyper::body::Bytes;
 use hyper::header::AUTHORIZATION;
 use indicatif::ProgressBar;
-use secrecy::ExposeSecret;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::output;
 use crate::config::bad_config;
-use crate::service::Keyring;
 use crate::text::path_segment;
-use crate::transport::{self, Transport};
+use crate::transport::{self, Authorities, Transport};
 use crate::{Config, ErrorKind, Result, value};
 
 /// 160 MB. The run ends early when it has this many.
@@ -31,6 +29,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub(super) struct Verify {
+    #[command(flatten)]
+    token: super::remote::TokenFlags,
     /// The nodes, such as http://10.0.0.5:8080. The IDs that they give are used up
     #[arg(value_name = "URL", required = true, value_parser = transport::base)]
     urls: Vec<String>,
@@ -102,15 +102,17 @@ impl Verify {
     /// Returns whether the promise held.
     pub async fn run(self, config: &Config) -> Result<bool> {
         let mut headers = HeaderMap::new();
-        if let Some(tokens) = &config.server.api_token {
-            let token = Keyring::new("api_token", tokens)?.first();
-            let value = transport::bearer(token.expose_secret().as_bytes());
-            headers.insert(
-                AUTHORIZATION,
-                value.expect("tokens are checked to be ASCII"),
-            );
+        if let Some(token) = self
+            .token
+            .secret("api_token", config.server.api_token.as_ref())?
+        {
+            headers.insert(AUTHORIZATION, token);
         }
-        let transport = Transport::new(self.urls.iter().any(|url| url.starts_with("https")))?;
+        let uses_tls = self.urls.iter().any(|url| url.starts_with("https"));
+        let transport = Transport::new(&Authorities::new(
+            config.server.tls_ca.as_deref(),
+            uses_tls,
+        )?);
         let caller = Caller { transport, headers };
         let is_sequence = caller.is_sequence(&self.urls, &self.tag).await?;
         let audit = RefCell::new(Audit {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::apply::Apply;
+use super::backend::ServerFlags;
 use super::{output, settings};
 use crate::config::bad_config;
 use crate::lane::Lane;
@@ -49,7 +50,7 @@ impl Witness {
         if let Action::Rebuild { file: Some(file) } = &self.action {
             let apply = tags.insert(Apply::of(file.clone()));
             // A mistake in the file must show before anything is changed.
-            apply.read(&config)?;
+            apply.read(&config, false)?;
         }
         let (node, _running) = Node::new(config.clone(), Role::Tool(IfMissing::Refuse))?;
         let lane = self.chosen_lane(&node)?;
@@ -72,7 +73,7 @@ impl Witness {
         let (done, id) = node.background.run(act).await?;
         output::note(format_args!("{done} in {location} (store {id})"));
         match tags {
-            Some(tags) => tags.run(config).await,
+            Some(tags) => tags.run(config, &ServerFlags::default()).await.map(drop),
             // For `expect_store`.
             None => output::lines([id]),
         }

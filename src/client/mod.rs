@@ -20,6 +20,7 @@ mod sequence;
 
 use std::collections::HashMap;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,6 +43,7 @@ const MAX_TAGS: usize = 100_000;
 pub struct Builder {
     urls: Vec<String>,
     token: Option<SecretString>,
+    tls_ca: Option<PathBuf>,
     step: u64,
     buffer_window: Duration,
     timeout: Duration,
@@ -49,9 +51,15 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// A token of the nodes' `api_token` setting.
+    /// A token of the nodes' `api_token` setting, or one of their `[[tokens]]` with the role `issue`.
     pub fn token(mut self, token: impl Into<String>) -> Self {
         self.token = Some(token.into().into());
+        self
+    }
+
+    /// A PEM file of certificate authorities, to trust in place of the system's.
+    pub fn tls_ca(mut self, path: impl Into<PathBuf>) -> Self {
+        self.tls_ca = Some(path.into());
         self
     }
 
@@ -113,11 +121,12 @@ struct Shared {
 
 impl Client {
     /// Begins a client of the nodes at these `http://` or `https://` URLs. Certificates are checked
-    /// against the system's, or those that `SSL_CERT_FILE` names.
+    /// against the system's authorities, or those of [`Builder::tls_ca`].
     pub fn builder(urls: impl IntoIterator<Item = impl Into<String>>) -> Builder {
         Builder {
             urls: urls.into_iter().map(Into::into).collect(),
             token: None,
+            tls_ca: None,
             step: 1_000,
             buffer_window: Duration::from_secs(600),
             timeout: Duration::from_secs(5),

@@ -15,7 +15,7 @@ use super::Builder;
 use crate::background::backoff;
 use crate::run::{MAX_RANGE, Run};
 use crate::segment::{Failure, Grant, Order, Pace, Source};
-use crate::transport::{self, Transport, Verdict};
+use crate::transport::{self, Authorities, Transport, Verdict};
 use crate::{Error, ErrorKind, Result, text};
 
 /// The first and the longest pause between attempts to fetch a range.
@@ -62,7 +62,7 @@ impl Nodes {
         let uses_tls = urls.iter().any(|url| url.starts_with("https"));
         Ok(Self {
             current: AtomicUsize::new(fastrand::usize(..urls.len())),
-            transport: Transport::new(uses_tls)?,
+            transport: Transport::new(&Authorities::new(settings.tls_ca.as_deref(), uses_tls)?),
             step: settings.step,
             node_timeout: settings.node_timeout,
             urls,

@@ -51,6 +51,10 @@ impl Config {
 /// The setting that `name` stands for, even if it is misspelt. `None` means that it is unrelated.
 fn meant(name: &str) -> Option<&'static str> {
     let known = || KEYS.into_iter().chain(["config"]);
+    // These give the token of a command.
+    if ["token", "token_file"].contains(&name) {
+        return None;
+    }
     // Kubernetes injects such variables for each service whose name begins with "idmint".
     let words: Vec<_> = name.split('_').collect();
     if words.contains(&"port") || name.ends_with("service_host") {

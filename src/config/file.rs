@@ -7,7 +7,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::keys::{KEYS, check_twins};
 use super::lanes::LaneSpec;
-use super::{Config, bad_config};
+use super::{Config, TokenSpec, bad_config};
 use crate::snowflake::LayoutSpec;
 use crate::tag::FIELDS;
 use crate::{Result, TagSpec, text};
@@ -18,16 +18,8 @@ type Fault = (usize, String);
 impl Config {
     /// Applies the settings in `toml`. Errors call that text `source`.
     pub(crate) fn with_toml(mut self, source: &str, toml: &str) -> Result<Self> {
-        let syntax = |error: toml::de::Error| {
-            let offset = error.span().map_or(0, |span| span.start);
-            (offset, format!("not valid TOML: {}", error.message()))
-        };
-        let table = DeTable::parse(toml).map_err(syntax);
-        let Err((offset, fault)) = table.and_then(|table| self.read_table(table.get_ref())) else {
-            return Ok(self);
-        };
-        let line = toml.bytes().take(offset).filter(|&b| b == b'\n').count() + 1;
-        Err(bad_config(format!("{source}, line {line}: {fault}")))
+        read_toml(source, toml, |table| self.read_table(table)).map_err(bad_config)?;
+        Ok(self)
     }
 
     fn read_table(&mut self, table: &DeTable<'_>) -> Result<(), Fault> {
@@ -37,6 +29,8 @@ impl Config {
                 ("tags", DeValue::Array(tags)) => self.read_tags(tags)?,
                 ("lanes", DeValue::Array(lanes)) => self.read_lanes(lanes)?,
                 ("layouts", DeValue::Table(layouts)) => self.read_layouts(layouts)?,
+                ("tokens", DeValue::Array(tokens)) => read_tokens(tokens, &mut self.server.tokens)?,
+                ("tokens", _) => return Err((at, "write each token under [[tokens]]".into())),
                 ("lanes", _) => return Err((at, "write each lane under [[lanes]]".into())),
                 ("tags", _) => return Err((at, "write each tag under [[tags]]".into())),
                 ("layouts", _) => {
@@ -88,6 +82,49 @@ impl Config {
         }
         Ok(())
     }
+}
+
+impl TokenSpec {
+    /// Adds the entries of a `tokens_file` to `tokens`. Errors call its text `source`.
+    pub(crate) fn read_all(source: &str, toml: &str, tokens: &mut Vec<Self>) -> Result<(), String> {
+        read_toml(source, toml, |table| {
+            table
+                .iter()
+                .try_for_each(|(key, value)| match (&**key.get_ref(), value.get_ref()) {
+                    ("tokens", DeValue::Array(tables)) => read_tokens(tables, tokens),
+                    _ => Err((key.span().start, "this file takes only [[tokens]]".into())),
+                })
+        })
+    }
+}
+
+fn read_toml(
+    source: &str,
+    toml: &str,
+    read: impl FnOnce(&DeTable<'_>) -> Result<(), Fault>,
+) -> Result<(), String> {
+    let syntax = |error: toml::de::Error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        (offset, format!("not valid TOML: {}", error.message()))
+    };
+    let table = DeTable::parse(toml).map_err(syntax);
+    table
+        .and_then(|table| read(table.get_ref()))
+        .map_err(|(offset, fault)| {
+            let line = toml.bytes().take(offset).filter(|&b| b == b'\n').count() + 1;
+            format!("{source}, line {line}: {fault}")
+        })
+}
+
+fn read_tokens(tables: &[Spanned<DeValue<'_>>], tokens: &mut Vec<TokenSpec>) -> Result<(), Fault> {
+    for table in tables {
+        let mut spec = TokenSpec::default();
+        read_section(table, "[[tokens]]", &TokenSpec::KEYS, |k, v| spec.set(k, v))?;
+        spec.check(tokens)
+            .map_err(|fault| (table.span().start, fault))?;
+        tokens.push(spec);
+    }
+    Ok(())
 }
 
 /// Passes each key of the table under `header` to `set`, which takes the keys in `known`.

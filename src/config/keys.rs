@@ -14,7 +14,7 @@ use crate::snowflake;
 use crate::store::LeafTable;
 use crate::value::{self, boolean, choice, duration, integer, string};
 
-pub(super) const KEYS: [&str; 39] = [
+pub(super) const KEYS: [&str; 43] = [
     "database_url",
     "database_url_file",
     "database_password_file",
@@ -35,6 +35,10 @@ pub(super) const KEYS: [&str; 39] = [
     "api_token_file",
     "metrics_token",
     "metrics_token_file",
+    "tokens_file",
+    "tls_cert",
+    "tls_key",
+    "tls_ca",
     "metrics_tags",
     "request_timeout",
     "max_batch",
@@ -96,6 +100,10 @@ impl Config {
             "api_token_file" => file().map(|f| server.api_token = Some(Tokens::File(f))),
             "metrics_token" => tokens(v).map(|tokens| server.metrics_token = Some(tokens)),
             "metrics_token_file" => file().map(|f| server.metrics_token = Some(Tokens::File(f))),
+            "tokens_file" => file().map(|f| server.tokens_file = Some(f)),
+            "tls_cert" => file().map(|f| server.tls_cert = Some(f)),
+            "tls_key" => file().map(|f| server.tls_key = Some(f)),
+            "tls_ca" => file().map(|f| server.tls_ca = Some(f)),
             "metrics_tags" => integer(v, 0..=100_000).map(|n| server.metrics_tags = n as usize),
             "request_timeout" => duration(v, MIN_DURATION).map(|d| self.request_timeout = d),
             "max_batch" => count(10_000_000).map(|n| self.max_batch = n as u64),
@@ -120,7 +128,7 @@ impl Config {
             }
             "log_level" => choice(v, &LEVELS).map(|level| server.log_level = level),
             _ => {
-                let known = [&KEYS[..], &["tags", "layouts", "lanes"]].concat();
+                let known = [&KEYS[..], &["tags", "layouts", "lanes", "tokens"]].concat();
                 return Err(value::unknown_key("setting", key, &known));
             }
         };

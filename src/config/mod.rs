@@ -7,6 +7,7 @@ mod keys;
 mod lanes;
 mod leaf;
 mod properties;
+mod tokens;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -16,6 +17,7 @@ use std::time::Duration;
 use secrecy::SecretString;
 
 pub(crate) use leaf::LeafSettings;
+pub(crate) use tokens::{Digest, TokenRole, TokenSpec, digest};
 
 use crate::machine::{Host, Machine};
 use crate::secret::Secret;
@@ -72,6 +74,11 @@ pub(crate) struct Server {
     pub admin_token: Option<Tokens>,
     pub api_token: Option<Tokens>,
     pub metrics_token: Option<Tokens>,
+    pub tokens: Vec<TokenSpec>,
+    pub tokens_file: Option<PathBuf>,
+    pub tls_cert: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
+    pub tls_ca: Option<PathBuf>,
     pub metrics_tags: usize,
     pub max_connections: usize,
     pub idle_timeout: Duration,
@@ -80,6 +87,12 @@ pub(crate) struct Server {
     pub threads: Option<usize>,
     pub log_json: bool,
     pub log_level: tracing::Level,
+}
+
+impl Server {
+    pub fn has_scoped_tokens(&self) -> bool {
+        !self.tokens.is_empty() || self.tokens_file.is_some()
+    }
 }
 
 /// The tokens that open one group of routes.
@@ -153,6 +166,11 @@ impl Config {
                 admin_token: None,
                 api_token: None,
                 metrics_token: None,
+                tokens: Vec::new(),
+                tokens_file: None,
+                tls_cert: None,
+                tls_key: None,
+                tls_ca: None,
                 metrics_tags: 200,
                 max_connections: 10_000,
                 idle_timeout: Duration::from_secs(620),

@@ -228,7 +228,7 @@ impl Reserver {
                     "its width has no more numbers until the next {}",
                     reset.name()
                 ),
-                None => "its width has no more numbers, so use a new tag".into(),
+                None => "its width has no more numbers, so use a new tag whose format sets its numbers apart".into(),
             },
             _ => "raise the limit".into(),
         };

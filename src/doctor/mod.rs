@@ -43,6 +43,12 @@ pub(crate) async fn diagnose(node: Arc<Node>, worker_fault: Option<String>) -> V
                 let detail = "Leaf's snowflake workers are not set apart";
                 report.fail("workers", detail, remedy);
             }
+            let settings = &node.config.server;
+            if settings.has_scoped_tokens() && settings.metrics_token.is_none() {
+                let detail =
+                    "/metrics is open, and shows every tag to callers whose tokens have only some";
+                report.warn("settings", detail, "set metrics_token");
+            }
             for fault in node.config.lane_faults() {
                 report.fail("settings", fault, "remove one of the two");
             }
@@ -87,7 +93,7 @@ async fn check_lane(node: &Node, lane: &Lane, report: &mut Report) -> StoreResul
         check_open_store(lane, report).await?;
     }
     if lane.is_first {
-        let layouts = tags::check(lane.store_alone(), now.wall_ms, report).await?;
+        let layouts = tags::check(node, found.missing_migrations == Some(0), report).await?;
         snowflakes::check_layouts(node, layouts, report).await?;
     }
     Ok(())

@@ -8,19 +8,23 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Method, Uri};
 use axum::response::{IntoResponse, Response};
 
-use super::peers::FORWARDED;
+use super::peers::{FORWARDED, LEASE};
 use super::reply::Format;
 use super::{App, request};
+use crate::config::TokenRole;
 use crate::issuer::{Issued, Target};
-use crate::node::Node;
-use crate::service::{Caller, Credentials, SequenceCall};
+use crate::service::{Caller, Credentials, Operator, SequenceCall};
 use crate::{Error, ErrorKind, Result};
 
 #[inline]
 pub(super) fn credentials(headers: &HeaderMap) -> Credentials<'_> {
+    let forwarded_from = headers.get(FORWARDED).map(HeaderValue::as_bytes);
     Credentials {
         token: headers.get(AUTHORIZATION).and_then(bearer_token),
-        forwarded_from: headers.get(FORWARDED).map(HeaderValue::as_bytes),
+        forwarded_from,
+        lease: forwarded_from
+            .and_then(|_| headers.get(LEASE))
+            .map(HeaderValue::as_bytes),
     }
 }
 
@@ -78,14 +82,28 @@ impl FromRequestParts<Arc<App>> for IdRequest {
     }
 }
 
-/// The node, for a request that carries an admin token.
-pub(super) struct Admin(pub Arc<Node>);
+/// A request whose token has the role `admin`.
+pub(super) struct Admin(pub Operator);
 
 impl FromRequestParts<Arc<App>> for Admin {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
-        app.service.check_admin(credentials(&parts.headers))?;
-        Ok(Self(app.service.node.clone()))
+        let credentials = credentials(&parts.headers);
+        app.service
+            .operator(credentials, TokenRole::Admin)
+            .map(Self)
+    }
+}
+
+/// A request whose token has the role `read` or `admin`.
+pub(super) struct Reader(pub Operator);
+
+impl FromRequestParts<Arc<App>> for Reader {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
+        let credentials = credentials(&parts.headers);
+        app.service.operator(credentials, TokenRole::Read).map(Self)
     }
 }

@@ -4,6 +4,7 @@
 //! for each request. Here one timer for each connection is moved only when it is too late or fires.
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -21,6 +22,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::Instant;
 use tower_service::Service;
@@ -32,8 +34,8 @@ use super::socket::{
     HANDLING, IDLE, MAX_HEAD_BYTES, Progress, READING_BODY, READING_HEAD, REFUSED, SILENT, Socket,
     WRITING, no_memory,
 };
-use super::{App, shortcut};
-use crate::ErrorKind;
+use super::{App, shortcut, tls};
+use crate::{Error, ErrorKind};
 
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a client may leave its answer unread.
@@ -56,9 +58,20 @@ pub(super) struct Common {
 struct Connection {
     common: Arc<Common>,
     progress: Arc<Progress>,
+    client: SocketAddr,
 }
 
 impl Connection {
+    /// Counts the response if it was made from an error.
+    fn counted(&self, response: Response) -> Response {
+        if let Some(error) = response.extensions().get::<Error>() {
+            let app = &self.common.app;
+            app.errors.count(error.kind());
+            app.service.refusals.note(error, self.client);
+        }
+        response
+    }
+
     /// A body of unknown length pauses between its pieces, and must not pass for finished then.
     fn watched(&self, body: Body) -> Body {
         if body.size_hint().exact().is_some() {
@@ -98,23 +111,22 @@ impl Connection {
             .progress
             .has_room_to_handle(request.headers().len(), has_body);
         let mut response = if !has_room {
-            app.errors.counted(no_memory().into_response())
+            self.counted(no_memory().into_response())
         } else if place.is_none() && !is_probe {
             let detail = "this node has as many connections as max_connections allows";
-            app.errors
-                .counted(ErrorKind::Overloaded.with(detail).into_response())
+            self.counted(ErrorKind::Overloaded.with(detail).into_response())
         } else if let Some(response) = shortcut::answer(app, &request) {
             response
         } else if let Some(for_key) = KeyRequest::of(app, &request) {
             let answer = Box::pin(for_key.answer(app)).await;
-            app.errors.counted(answer.into_response())
+            self.counted(answer.into_response())
         } else {
             let response = self.fitted(Box::pin(router.clone().call(request)).await?);
             // A probe that finds the node starting or stopping is no failed request.
             if is_probe {
                 response
             } else {
-                app.errors.counted(response)
+                self.counted(response)
             }
         };
         if !has_room
@@ -178,19 +190,44 @@ impl Drop for Counted<'_> {
 }
 
 /// Serves a connection. One without a place gets only a probe's answer, or an error.
-pub(super) async fn serve(stream: std::net::TcpStream, common: Arc<Common>, place: Option<Place>) {
+pub(super) async fn serve(
+    stream: std::net::TcpStream,
+    client: SocketAddr,
+    common: Arc<Common>,
+    place: Option<Place>,
+) {
     let Ok(stream) = TcpStream::from_std(stream) else {
         return;
     };
+    let acceptor = common.app.service.tls.acceptor();
     let connection = Connection {
         common,
         progress: Arc::new(Progress::new(place)),
+        client,
     };
-    let Connection { common, progress } = &connection;
-    let socket = TokioIo::new(Socket {
+    let socket = Socket {
         stream,
-        progress: progress.clone(),
-    });
+        progress: connection.progress.clone(),
+        is_plain: acceptor.is_none(),
+    };
+    let Some(acceptor) = acceptor else {
+        return exchange(&connection, socket).await;
+    };
+    let encrypted = async {
+        if let Some(stream) = tls::shake_hands(acceptor, socket).await {
+            exchange(&connection, stream).await;
+        }
+    };
+    // Boxed, so that a connection without TLS does not carry its state.
+    Box::pin(encrypted).await;
+}
+
+/// Answers requests until the client leaves, or a deadline passes.
+async fn exchange(connection: &Connection, socket: impl AsyncRead + AsyncWrite + Unpin) {
+    let Connection {
+        common, progress, ..
+    } = connection;
+    let socket = TokioIo::new(socket);
     let service = service_fn(|request| connection.answer(request));
     let mut builder = http1::Builder::new();
     builder

@@ -88,7 +88,7 @@ mod tests {
     use crate::http::App;
     use crate::node::Node;
     use crate::role::Role;
-    use crate::service::Keyrings;
+    use crate::service::{Keyrings, Tls};
 
     /// Nothing that a user can do stops the thread, so this test does it from within.
     #[tokio::test]
@@ -96,12 +96,12 @@ mod tests {
         let config = Config::new("sqlite://never-opened.db");
         let (node, _running) = Node::new(config, Role::Embedded).unwrap();
         node.waits.set_started();
-        let keyrings = Keyrings {
-            api: None,
-            admin: None,
-            metrics: None,
-        };
-        let app = State(Arc::new(App::new(node.clone(), keyrings, || 0)));
+        let app = State(Arc::new(App::new(
+            node.clone(),
+            Keyrings::default(),
+            Tls::default(),
+            || 0,
+        )));
         let until_both_are = async |is_ok: bool| {
             let wait = async {
                 while alive(app.clone()).await.is_ok() != is_ok

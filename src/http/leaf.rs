@@ -97,6 +97,10 @@ async fn issue(from: &IdRequest, target: Target<'_>, body: Body) -> Result<Respo
             };
             typed(reply::issued(Format::Text, issued, false), format)
         }
+        // Leaf has no tokens, and so no answer of its own for these.
+        Err(error) if matches!(error.kind(), ErrorKind::Forbidden | ErrorKind::Quota) => {
+            return Err(error);
+        }
         Err(error) => failure(from, &error),
     })
 }
@@ -131,7 +135,7 @@ fn failure(from: &IdRequest, error: &Error) -> Response {
     // Leaf's body has no room for the cause.
     let code = HeaderValue::from_static(error.kind().code());
     response.headers_mut().insert("idmint-error", code);
-    response.extensions_mut().insert(error.kind());
+    response.extensions_mut().insert(error.clone());
     response
 }
 

@@ -1,4 +1,4 @@
-//! `/metrics`, and the count of errors that it adds to the node's own.
+//! `/metrics`, and the counts of errors and of tokens that it adds to the node's own.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,10 +8,12 @@ use axum::http::header::ACCEPT;
 use axum::http::{HeaderMap, HeaderValue};
 use axum::response::Response;
 use prometheus_client::encoding::{prometheus_text, text};
+use prometheus_client::registry::Registry;
 
 use super::problem::Problem;
 use super::{Shared, aside, auth, reply};
-use crate::report::counters;
+use crate::report::{counters, gauges};
+use crate::service::Service;
 use crate::{ErrorKind, Result};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -21,14 +23,6 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 pub(super) struct Errors([AtomicU64; ErrorKind::ALL.len()]);
 
 impl Errors {
-    /// Counts the response if it was made from an error.
-    pub(super) fn counted(&self, response: Response) -> Response {
-        if let Some(&kind) = response.extensions().get::<ErrorKind>() {
-            self.count(kind);
-        }
-        response
-    }
-
     pub(super) fn count(&self, kind: ErrorKind) {
         self.0[kind as usize].fetch_add(1, Relaxed);
     }
@@ -56,6 +50,7 @@ pub(super) async fn scrape(State(app): Shared, headers: HeaderMap) -> Result<Res
         let dropped = [(Vec::new(), (app.dropped_log_lines)())];
         let help = "Log lines that were dropped, because stderr was read too slowly";
         counters(&mut registry, "log_lines_dropped", help, dropped);
+        token_metrics(&app.service, &mut registry);
         let mut text = String::new();
         let written = if is_open_metrics {
             text::encode(&mut text, &registry)
@@ -71,4 +66,53 @@ pub(super) async fn scrape(State(app): Shared, headers: HeaderMap) -> Result<Res
     };
     let content_type = HeaderValue::from_static(content_type);
     Ok(reply::response(content_type, aside(render).await.into()))
+}
+
+fn token_metrics(service: &Service, to: &mut Registry) {
+    let tokens = service.keyrings.named();
+    let ids = tokens
+        .iter()
+        .map(|token| (vec![("token", token.name.to_string())], token.ids()));
+    counters(
+        to,
+        "token_ids",
+        "IDs that each token has taken through this node",
+        ids,
+    );
+
+    let mut refusals = service.refusals.counts();
+    // A counter that is there from the start shows its first rise.
+    for token in &tokens {
+        for kind in [ErrorKind::Forbidden, ErrorKind::Quota] {
+            refusals
+                .entry((token.name.clone(), kind.code()))
+                .or_default();
+        }
+    }
+    let refusals = refusals.into_iter().map(|((token, code), count)| {
+        (
+            vec![("token", token.to_string()), ("code", code.into())],
+            count,
+        )
+    });
+    counters(
+        to,
+        "token_refusals",
+        "Requests that were refused for their token",
+        refusals,
+    );
+
+    let faults = service.file_faults.lock().clone();
+    let loaded = faults.into_iter().map(|(setting, fault)| {
+        (
+            vec![("setting", setting.into())],
+            f64::from(fault.is_none()),
+        )
+    });
+    gauges(
+        to,
+        "file_loaded",
+        "Whether the setting's file could be loaded as it is now",
+        loaded,
+    );
 }

@@ -22,6 +22,7 @@ mod shapes;
 mod shortcut;
 mod socket;
 mod spring;
+mod tls;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -38,7 +39,7 @@ pub(crate) use server::Server;
 use crate::background::Aside;
 use crate::node::Node;
 use crate::report::Metrics;
-use crate::service::{Keyrings, Service};
+use crate::service::{Keyrings, Service, Tls};
 use crate::{Error, ErrorKind, text};
 
 /// What the routes share.
@@ -57,17 +58,14 @@ impl App {
     pub fn new(
         node: Arc<Node>,
         keyrings: Keyrings,
+        tls: Tls,
         dropped_log_lines: impl Fn() -> u64 + Send + Sync + 'static,
     ) -> Self {
-        let sequences = node.sequences.clone();
-        let peers = Box::new(HttpPeers { sequences });
+        let tls = Arc::new(tls);
+        let peers = Box::new(HttpPeers { tls: tls.clone() });
         Self {
             pulse: health::Pulse::of(&node.background),
-            service: Service {
-                node,
-                keyrings,
-                peers,
-            },
+            service: Service::new(node, keyrings, tls, peers),
             draining: AtomicBool::new(false),
             metrics: Metrics::default(),
             errors: metrics::Errors::default(),
@@ -117,6 +115,9 @@ fn router(app: Arc<App>) -> Router {
         .route("/admin/tags/{tag}", tag)
         .route("/admin/tags/{tag}/advance", post(admin::advance))
         .route("/admin/tags/{tag}/parse/{*text}", get(admin::parse))
+        .route("/admin/tags/{tag}/history", get(admin::history))
+        .route("/admin/definitions", get(admin::definitions))
+        .route("/admin/apply", post(admin::apply))
         .route("/admin/preview", post(admin::preview))
         .route("/admin/status", get(admin::status))
         .route("/admin/overview", get(admin::overview))

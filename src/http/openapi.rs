@@ -35,6 +35,9 @@ use crate::ErrorKind;
     admin::patch,
     admin::retire,
     admin::advance,
+    admin::history,
+    admin::definitions,
+    admin::apply,
     admin::parse,
     admin::preview,
     admin::status,
@@ -121,7 +124,7 @@ fn complete(path: &str, method: &str, operation: &mut Value) {
         json!([{}, {"api_token": []}])
     };
     let is_possible = |status: &&String| match status.as_str() {
-        "403" => is_admin,
+        "429" => !is_admin,
         // Leaf's routes answer these causes with 500.
         "409" | "410" => !path.starts_with("/api/"),
         _ => true,

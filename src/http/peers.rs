@@ -1,6 +1,6 @@
 //! Forwarding a sequence's keys to their owner, over HTTP.
 
-use std::cell::OnceCell;
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -9,39 +9,62 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, HeaderName};
 use serde_json::json;
 
-use crate::sequence::Sequences;
-use crate::service::{Forward, Keys, PeerAnswer, Peers};
+use crate::service::{Forward, Keys, PeerAnswer, Peers, Tls};
 use crate::text::path_segment;
-use crate::transport::{self, Transport};
+use crate::transport::{self, Authorities, Transport};
 use crate::{ErrorKind, Result};
 
 /// Marks a forwarded request, and carries the id of the sender's store.
 pub(super) const FORWARDED: HeaderName = HeaderName::from_static("idmint-forwarded");
 
+/// Carries the token of the receiver's lease.
+pub(super) const LEASE: HeaderName = HeaderName::from_static("idmint-lease");
+
 pub(super) struct HttpPeers {
-    /// It knows this node's own URL. The others are taken to have the same scheme.
-    pub sequences: Arc<Sequences>,
+    pub tls: Arc<Tls>,
+}
+
+/// A thread's connections to the other nodes, and what they were made with.
+struct Kept {
+    transport: Arc<Transport>,
+    own_authorities: Option<Arc<Authorities>>,
+    is_for_https: bool,
 }
 
 impl HttpPeers {
     /// Each thread forwards on connections of its own, so that an answer wakes no other thread.
-    fn transport(&self) -> Result<Arc<Transport>> {
+    fn transport(&self, url: &str) -> Result<Arc<Transport>> {
         thread_local! {
-            static TRANSPORT: OnceCell<Result<Arc<Transport>>> = const { OnceCell::new() };
+            static KEPT: RefCell<Option<Kept>> = const { RefCell::new(None) };
         }
-        let new = || {
-            let own_url = self.sequences.url.get();
-            let is_https = own_url.is_some_and(|url| url.starts_with("https"));
-            Transport::new(is_https).map(Arc::new)
-        };
-        TRANSPORT.with(|transport| transport.get_or_init(new).clone())
+        let own_authorities = self.tls.authorities();
+        let is_for_https = url.starts_with("https");
+        let address = |it: &Option<Arc<Authorities>>| it.as_ref().map(Arc::as_ptr);
+        KEPT.with_borrow_mut(|kept| {
+            if let Some(kept) = kept
+                && address(&kept.own_authorities) == address(&own_authorities)
+                && (kept.is_for_https || !is_for_https)
+            {
+                return Ok(kept.transport.clone());
+            }
+            let transport = Arc::new(match &own_authorities {
+                Some(authorities) => Transport::new(authorities),
+                None => Transport::new(&Authorities::new(None, is_for_https)?),
+            });
+            *kept = Some(Kept {
+                transport: transport.clone(),
+                own_authorities,
+                is_for_https,
+            });
+            Ok(transport)
+        })
     }
 }
 
 #[async_trait]
 impl Peers for HttpPeers {
     async fn ask(&self, url: &str, forward: Forward<'_>) -> PeerAnswer {
-        let transport = match self.transport() {
+        let transport = match self.transport(url) {
             Ok(transport) => transport,
             Err(error) => return PeerAnswer::Failed(error.to_string()),
         };
@@ -49,6 +72,7 @@ impl Peers for HttpPeers {
         let bearer = forward.token.and_then(transport::bearer);
         headers.extend(bearer.map(|value| (AUTHORIZATION, value)));
         headers.extend(forward.store_id.parse().ok().map(|id| (FORWARDED, id)));
+        headers.extend(forward.lease.parse().ok().map(|lease| (LEASE, lease)));
         let (body, expected) = match &forward.keys {
             Keys::One { .. } => (Bytes::new(), 1),
             Keys::Many(keys) => (json!({ "keys": keys }).to_string().into(), keys.len()),

@@ -27,11 +27,12 @@ pub(super) fn status(kind: ErrorKind) -> StatusCode {
     match kind {
         BadRequest => StatusCode::BAD_REQUEST,
         Unauthorized => StatusCode::UNAUTHORIZED,
-        AdminDisabled => StatusCode::FORBIDDEN,
+        AdminDisabled | Forbidden => StatusCode::FORBIDDEN,
         UnknownTag | UnknownLayout | NotFound => StatusCode::NOT_FOUND,
         MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
         TagExists | WrongMode | Exhausted | TagInvalid | BadConfig => StatusCode::CONFLICT,
         TagRetired => StatusCode::GONE,
+        Quota => StatusCode::TOO_MANY_REQUESTS,
         TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         StoreUnavailable | NoWorker | Clock | NoOwner | Overloaded => {
             StatusCode::SERVICE_UNAVAILABLE
@@ -52,12 +53,17 @@ impl From<&Error> for Problem {
     }
 }
 
-/// The whole answer for a transient error, as the last that a connection sends.
+/// The whole answer for an error, as the last that a connection sends.
 pub(super) fn as_bytes(error: &Error) -> Vec<u8> {
     let body = serde_json::to_string(&Problem::from(error)).expect("a problem is plain data");
+    let retry = if error.kind().is_transient() {
+        "retry-after: 1\r\n"
+    } else {
+        ""
+    };
     let answer = format!(
         "HTTP/1.1 {}\r\ncontent-type: {PROBLEM}\r\ncontent-length: {}\r\ncache-control: no-store\r\n\
-         retry-after: 1\r\nconnection: close\r\n\r\n{body}",
+         {retry}connection: close\r\n\r\n{body}",
         status(error.kind()),
         body.len()
     );
@@ -69,13 +75,15 @@ impl IntoResponse for Error {
         let kind = self.kind();
         let mut response = reply::serialized(PROBLEM, &Problem::from(&self));
         *response.status_mut() = status(kind);
-        response.extensions_mut().insert(kind);
         let headers = response.headers_mut();
         if kind.is_transient() {
-            headers.insert(RETRY_AFTER, HeaderValue::from_static("1"));
+            let wait = self.retry_after().unwrap_or_default();
+            let seconds = wait.as_secs_f64().ceil().max(1.0) as u64;
+            headers.insert(RETRY_AFTER, seconds.into());
         } else if kind == ErrorKind::Unauthorized {
             headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
+        response.extensions_mut().insert(self);
         response
     }
 }

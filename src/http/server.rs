@@ -66,21 +66,23 @@ impl Server {
     pub async fn accept(&self, listener: TcpListener) {
         for (thread, _) in self.threads.iter().cycle() {
             let permit = self.sockets.clone().acquire_owned().await;
-            let stream = match listener.accept().await.and_then(|(s, _)| s.into_std()) {
-                Ok(stream) => stream,
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
-                    tokio::time::sleep(ACCEPT_PAUSE).await;
-                    continue;
-                }
-            };
+            let accepted = listener.accept().await;
+            let (stream, client) =
+                match accepted.and_then(|(s, client)| Ok((s.into_std()?, client))) {
+                    Ok(accepted) => accepted,
+                    Err(error) => {
+                        tracing::warn!(%error, "cannot accept a connection");
+                        tokio::time::sleep(ACCEPT_PAUSE).await;
+                        continue;
+                    }
+                };
             let _ = stream.set_nodelay(true);
             #[cfg(target_os = "linux")]
             let _ = bound_unsent(&stream);
             let common = self.common.clone();
             let place = self.budget.admit();
             thread.spawn(async move {
-                connection::serve(stream, common, place).await;
+                connection::serve(stream, client, common, place).await;
                 drop(permit);
             });
         }

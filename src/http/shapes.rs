@@ -88,6 +88,10 @@ schemas! {
     BatchSize = whole(&["integer", "string"], "From 1 to the setting `max_batch`");
     Advance = object(&["to"], json!({"to": whole(&["integer", "string"], "The least ID from now on")}));
     NewTag = object(&["name"], tag_fields());
+    Definitions = object(&["tags"], json!({
+        "tags": {"type": "array", "items": object(&["name"], tag_fields())},
+        "next": {"type": ["string", "null"], "readOnly": true},
+    }));
     TagFields = object(&[], tag_fields());
 }
 
@@ -112,6 +116,7 @@ fn tag_fields() -> Value {
         "limit": number("The largest ID"),
         "step": number("The smallest reservation"),
         "max_step": number("The largest reservation that demand leads to"),
+        "max_count": number("The most IDs that one request may take"),
         "warm": {"type": ["boolean", "null"], "description": "Fill its buffer at start-up"},
         "layout": text("The layout of a snowflake tag"),
         "fallback": text("The layout that stands in for a segment tag during an outage"),
@@ -129,6 +134,7 @@ fn tag_fields() -> Value {
         },
         "period": ignored,
         "counter": ignored,
+        "forecast": ignored,
         "retired": ignored,
     })
 }

@@ -81,6 +81,12 @@ impl Progress {
         }
     }
 
+    /// Begins to wait for the first request, after a handshake.
+    pub fn start_over(&self) {
+        self.request_bytes.store(0, Relaxed);
+        self.enter(SILENT);
+    }
+
     /// Changes the phase, and leaves the deadline as it is.
     fn continue_in(&self, phase: u8) {
         if self.phase() != REFUSED {
@@ -133,6 +139,8 @@ impl Progress {
 pub(super) struct Socket {
     pub stream: TcpStream,
     pub progress: Arc<Progress>,
+    /// Whether it carries HTTP itself, and not TLS.
+    pub is_plain: bool,
 }
 
 impl Socket {
@@ -184,7 +192,7 @@ impl AsyncRead for Socket {
         let progress = &self.progress;
         if !progress.has_room_for_read(buffer.filled().len() - before) {
             // hyper cannot answer a request that it has not read, so this answer goes round it.
-            if phase != WRITING {
+            if phase != WRITING && self.is_plain {
                 let _ = self.stream.try_write(&problem::as_bytes(&no_memory()));
             }
             progress.continue_in(REFUSED);

@@ -133,6 +133,9 @@ impl Issuer {
 
     async fn issue_from(&self, tag: &ServedTag, target: Target<'_>, count: u64) -> Result<Issued> {
         let name = &tag.name;
+        if tag.mode().is_some() {
+            check_batch(name, count, tag.max_count)?;
+        }
         match &tag.serving {
             Serving::Refused(error) => Err(error.clone()),
             Serving::Snowflake(generator) => generator.take(count).await.map(Issued::plain),
@@ -159,7 +162,7 @@ impl Issuer {
         let take = |tag: Arc<ServedTag>| async move {
             match &tag.serving {
                 Serving::Segment(buffer, _) => {
-                    let run = buffer.take(Want::UpTo(count)).await?[0];
+                    let run = buffer.take(Want::UpTo(count.min(tag.max_count))).await?[0];
                     tag.issued.fetch_add(run.count, Relaxed);
                     Ok(run)
                 }
@@ -175,11 +178,11 @@ impl Issuer {
         self.catalog.with_tag(name, take).await
     }
 
-    /// The sequence behind a tag, from which a caller takes the values of keys.
-    pub async fn sequence(&self, name: &str) -> Result<Arc<Sequence>> {
+    /// The sequence behind a tag, from which a caller takes the values of keys, and its `max_count`.
+    pub async fn sequence(&self, name: &str) -> Result<(Arc<Sequence>, u64)> {
         let find = |tag: Arc<ServedTag>| async move {
             match &tag.serving {
-                Serving::Sequence(sequence) => Ok(sequence.clone()),
+                Serving::Sequence(sequence) => Ok((sequence.clone(), tag.max_count)),
                 Serving::Refused(error) => Err(error.clone()),
                 _ => {
                     let fault = "is not a sequence tag, and has no keys; ask /segment for it";
@@ -192,6 +195,7 @@ impl Issuer {
 
     /// Like [`Self::issue`], for a command. That has no catalog, and reserves no more than `count`.
     pub async fn issue_once(&self, name: &str, tag: &Definition, count: u64) -> Result<Issued> {
+        check_batch(name, count, tag.options.max_count())?;
         let reserve = async |period| {
             let numbering = tag.numbering.clone();
             let reserver = Reserver::new(&name.into(), numbering, period, &self.reserving);
@@ -213,6 +217,17 @@ impl Issuer {
             }
         }
     }
+}
+
+/// Fails if a batch is larger than its tag's `max_count`.
+pub(crate) fn check_batch(name: &str, count: u64, max_count: u64) -> Result<()> {
+    if count <= max_count {
+        return Ok(());
+    }
+    let name = quoted(name);
+    Err(ErrorKind::BadRequest.with(format!(
+        "count must be at most {max_count}, the max_count of {name}"
+    )))
 }
 
 /// Whether a buffer failed because its store is down or unfit, and not because of its tag.

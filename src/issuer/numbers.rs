@@ -77,7 +77,8 @@ pub(super) async fn take_snowflakes(
     if runs.last().and_then(Run::last) > Some(numbering.capacity()) {
         let name = quoted(name);
         return Err(ErrorKind::Exhausted.with(format!(
-            "the IDs of {name} have outgrown the width in its format; use a new tag"
+            "the IDs of {name} have outgrown the width in its format; use a new tag with a wider \
+             one, whose numbers cannot be taken for these"
         )));
     }
     let date = Date::Within(generator.clone());

@@ -11,6 +11,7 @@ use crate::Result;
 use crate::background::{Running, block_on};
 use crate::config::Config;
 use crate::issuer::Target;
+use crate::machine::own_actor;
 use crate::node::Node;
 use crate::role::Role;
 use crate::tag::{DEFAULT_LAYOUT, Intent, TagSpec};
@@ -57,7 +58,10 @@ impl Mint {
 
     /// Registers a tag if it is missing. One that exists is neither changed nor revived.
     pub async fn ensure_tag(&self, spec: TagSpec) -> Result<()> {
-        self.node.admin.register(spec, Intent::Ensure).await?;
+        self.node
+            .admin
+            .register(spec, Intent::Ensure, own_actor())
+            .await?;
         Ok(())
     }
 

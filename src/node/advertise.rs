@@ -21,7 +21,9 @@ impl Node {
         if given.is_none() && address.ip().is_unspecified() {
             address.set_ip(self.own_ip(address).await);
         }
-        let url = given.unwrap_or_else(|| format!("http://{address}"));
+        let uses_tls = self.config.server.tls_cert.is_some();
+        let scheme = if uses_tls { "https" } else { "http" };
+        let url = given.unwrap_or_else(|| format!("{scheme}://{address}"));
         self.sequences.url.get_or_init(|| url);
     }
 

@@ -140,6 +140,7 @@ impl Node {
             role,
             store_timeout: config.store_timeout,
             turn: Default::default(),
+            forecasts: Default::default(),
         });
         let recovery = Arc::new(Recovery {
             catalog: catalog.clone(),

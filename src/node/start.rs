@@ -69,6 +69,7 @@ impl Node {
         }
         first.health.report(None);
         self.background.spawn(heartbeat.run());
+        self.background.spawn(self.admin.clone().keep_forecasting());
         // An outage from here on leaves the node ready, as it would a moment later.
         let (copied, is_copied) = oneshot::channel();
         self.background

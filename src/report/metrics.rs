@@ -41,19 +41,23 @@ struct Series {
 }
 
 impl Series {
-    fn add(&mut self, tag: &ServedTag, now_ms: i64) {
+    fn add(&mut self, tag: &ServedTag, node: &Node, now_ms: i64) {
         self.issued += tag.issued.load(Relaxed);
         if let Some(left) = tag.level(now_ms).and_then(|level| level.seconds_left()) {
             self.seconds_left = Some(left.min(self.seconds_left.unwrap_or(left)));
         }
         if matches!(tag.mode(), Some(Mode::Segment | Mode::Sequence)) {
-            let used = tag.used(tag.known_counter(now_ms));
+            let by_all = node.admin.forecasts.lock().get(&tag.name).map(|it| it.used);
+            let used = tag
+                .used(tag.known_counter(now_ms))
+                .max(by_all.unwrap_or(0.0));
             self.used = Some(used.max(self.used.unwrap_or(used)));
         }
     }
 }
 
-fn gauges<V>(to: &mut Registry, name: &str, help: &str, values: V)
+/// Adds a family of gauges that have these values.
+pub(crate) fn gauges<V>(to: &mut Registry, name: &str, help: &str, values: V)
 where
     V: IntoIterator<Item = (Labels, f64)>,
 {
@@ -85,6 +89,7 @@ impl Metrics {
     pub fn read(&self, node: &Node) -> Registry {
         let mut registry = Registry::with_prefix("idmint");
         tag_metrics(node, &self.series(node), &mut registry);
+        forecast_metrics(node, &mut registry);
         store_metrics(node, &mut registry);
         witness_metrics(node, &mut registry);
         lease_metrics(node, &mut registry);
@@ -105,9 +110,9 @@ impl Metrics {
         for tag in node.catalog.tags() {
             if named.contains(&tag.name) {
                 let own = series.entry(tag.name.clone()).or_default();
-                own.add(&tag, now_ms);
+                own.add(&tag, node, now_ms);
             } else {
-                others.add(&tag, now_ms);
+                others.add(&tag, node, now_ms);
             }
         }
         // While there is room, a tag that has issued since it was looked at is named next time.
@@ -153,6 +158,42 @@ fn tag_metrics(node: &Node, series: &BTreeMap<Arc<str>, Series>, to: &mut Regist
     let help = "Snowflakes that stood in for segment IDs";
     let fallbacks = node.issuer.fallback_ids.load(Relaxed);
     counters(to, "fallback_ids", help, [(Labels::new(), fallbacks)]);
+}
+
+/// The tags that end soonest have series of their own, whichever nodes serve them.
+fn forecast_metrics(node: &Node, to: &mut Registry) {
+    let now_ms = node.clock.store_ms();
+    let mut tags = Vec::new();
+    for (name, forecast) in node.admin.forecasts.lock().iter() {
+        let ids_left: u64 = forecast.ids_left.parse().unwrap_or(0);
+        let left_ms = forecast.runs_out_ms.map(|end_ms| (end_ms - now_ms).max(0));
+        tags.push((left_ms.unwrap_or(i64::MAX), ids_left, name.clone(), left_ms));
+    }
+    tags.sort_unstable();
+    // The worst of the rest stands for them all.
+    let most = node.config.server.metrics_tags;
+    tags.truncate(most + 1);
+    if let Some((_, _, name, _)) = tags.get_mut(most) {
+        *name = OTHER.into();
+    }
+    let ids = tags
+        .iter()
+        .map(|(_, ids_left, name, _)| (label("tag", name), *ids_left as f64));
+    gauges(
+        to,
+        "tag_ids_left",
+        "The IDs up to the tag's limit that no node has reserved",
+        ids,
+    );
+    let times = tags
+        .iter()
+        .filter_map(|(_, _, name, left_ms)| Some((label("tag", name), seconds((*left_ms)?))));
+    gauges(
+        to,
+        "tag_seconds_left",
+        "The time until the tag runs out, at the use of all nodes",
+        times,
+    );
 }
 
 fn store_metrics(node: &Node, to: &mut Registry) {

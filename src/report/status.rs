@@ -12,13 +12,15 @@ use crate::node::Node;
 use crate::run::Run;
 use crate::sequence::Sequence;
 use crate::snowflake::Generator;
-use crate::tag::Mode;
+use crate::tag::{Mode, Patterns};
 use crate::text;
 
 #[derive(Debug, Serialize, ToSchema)]
 pub(crate) struct Status {
     node: String,
     version: &'static str,
+    /// The token of this request. Only its tags are listed.
+    token: TokenStatus,
     store: StoreStatus,
     /// Empty, unless there are `[[lanes]]`.
     lanes: Vec<LaneStatus>,
@@ -30,6 +32,12 @@ pub(crate) struct Status {
     tags: Vec<TagStatus>,
     /// How many more there are than the limit let in.
     more_tags: usize,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct TokenStatus {
+    pub name: String,
+    pub role: &'static str,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -117,21 +125,26 @@ struct TagStatus {
     fallback: bool,
 }
 
-/// This visits every tag, and lists at most `max_tags` of each kind.
-pub(crate) fn status(node: &Node, max_tags: usize) -> Status {
+/// This visits every tag, and lists at most `max_tags` of each kind from `among`.
+pub(crate) fn status(node: &Node, token: TokenStatus, among: &Patterns, max_tags: usize) -> Status {
     let wall_ms = node.clock.wall_ms();
-    let served = node.catalog.tags();
+    let served = node.catalog.tags().filter(|tag| among.has(&tag.name));
     let mut tags: Vec<_> = served.filter_map(|one| tag(&one, wall_ms)).collect();
     let time_left = |tag: &TagStatus| tag.seconds_left.unwrap_or(f64::INFINITY);
     tags.sort_by(|a, b| f64::total_cmp(&time_left(a), &time_left(b)).then(a.name.cmp(&b.name)));
     let more_tags = tags.len().saturating_sub(max_tags);
     tags.truncate(max_tags);
     let now_ms = node.clock.now_ms();
-    let sequences = node.sequences.all().into_iter().take(max_tags);
+    let mut sequences = node.sequences.all();
+    sequences.retain(|tag| among.has(&tag.name));
+    let keys = sequences.iter().map(|tag| tag.keys()).sum();
+    sequences.truncate(max_tags);
+    let are_owned = !super::have_sequences_stopped(node);
     let layouts = node.generators.iter().map(|g| g.setup.layout.name.clone());
     Status {
         node: node.token.clone(),
         version: env!("CARGO_PKG_VERSION"),
+        token,
         store: store(node),
         lanes: node.lanes.iter().filter_map(|each| lane(each)).collect(),
         layouts: layouts.collect(),
@@ -139,8 +152,11 @@ pub(crate) fn status(node: &Node, max_tags: usize) -> Status {
         sequences: SequencesStatus {
             url: node.sequences.url.get().cloned(),
             lease_seconds_left: node.sequences.lease_left_ms().map(seconds),
-            keys: node.sequences.keys(),
-            tags: sequences.map(|tag| sequence(&tag)).collect(),
+            keys,
+            tags: sequences
+                .iter()
+                .map(|tag| sequence(tag, are_owned))
+                .collect(),
         },
         tags,
         more_tags,
@@ -199,16 +215,18 @@ fn lease(generator: &Generator, now_ms: i64) -> LeaseStatus {
     }
 }
 
-fn sequence(tag: &Sequence) -> SequenceStatus {
+fn sequence(tag: &Sequence, are_owned: bool) -> SequenceStatus {
     let mut sections_by_owner = BTreeMap::new();
     for url in tag.owner_urls(&tag.routes.load()) {
-        *sections_by_owner.entry(url).or_default() += 1;
+        *sections_by_owner
+            .entry(url.filter(|_| are_owned))
+            .or_default() += 1;
     }
     let owner = |(url, sections)| OwnerStatus { url, sections };
     SequenceStatus {
         name: tag.name.to_string(),
         sections: tag.section_count(),
-        owned: tag.owned_count(),
+        owned: if are_owned { tag.owned_count() } else { 0 },
         owners: sections_by_owner.into_iter().map(owner).collect(),
     }
 }

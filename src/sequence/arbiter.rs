@@ -116,7 +116,9 @@ impl Sequences {
         arbiter.ending = ending;
         let mut known = std::mem::take(&mut arbiter.peers);
         for Member { token, url, .. } in members {
-            let peer = known.remove(&token).unwrap_or_else(|| Peer::new(&url));
+            let peer = known
+                .remove(&token)
+                .unwrap_or_else(|| Peer::new(&url, &token));
             arbiter.peers.insert(token, peer);
         }
         for tag in self.all() {

@@ -135,6 +135,12 @@ impl Sequences {
         Ok(())
     }
 
+    /// Whether this node has a lease whose token passes `check`.
+    pub fn has_lease(&self, check: impl FnOnce(&str) -> bool) -> bool {
+        let lease = self.membership.lease.load();
+        lease.as_ref().is_some_and(|lease| check(&lease.token))
+    }
+
     /// The milliseconds for which this node may still issue.
     pub fn lease_left_ms(&self) -> Option<i64> {
         let until_ms = self.membership.lease.load().as_ref()?.until_ms.load(SeqCst);

@@ -29,12 +29,15 @@ const FIRST_RAISE_PAUSE: Duration = Duration::from_millis(20);
 #[derive(Debug)]
 pub(crate) struct Peer {
     pub url: String,
+    /// The token of its lease. Only a process that can read the store knows it.
+    pub lease: String,
     pub forwards: Semaphore,
 }
 
 impl Peer {
-    pub(super) fn new(url: &str) -> Arc<Self> {
+    pub(super) fn new(url: &str, lease: &str) -> Arc<Self> {
         Arc::new(Self {
+            lease: lease.into(),
             url: url.into(),
             forwards: Semaphore::new(FORWARDS_AT_ONCE),
         })
@@ -99,6 +102,11 @@ impl Sequence {
             changed: Notify::new(),
             closed: AtomicBool::new(false),
         })
+    }
+
+    /// How many of its keys are in memory.
+    pub fn keys(&self) -> usize {
+        self.sections.iter().map(Section::keys).sum()
     }
 
     /// The key's next value, if this node owns it and that needs no wait.

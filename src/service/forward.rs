@@ -11,8 +11,9 @@ use futures_util::future::join_all;
 use tokio::time::{Instant, timeout_at};
 
 use super::forward_batch::{self, Place};
-use super::{Caller, Origin, Service};
+use super::{Caller, Charge, Origin, Service};
 use crate::Result;
+use crate::issuer::check_batch;
 use crate::sequence::{Outcome, Peer, Sequence};
 
 /// The way to the other nodes. The server's protocol supplies it.
@@ -30,6 +31,8 @@ pub(crate) struct Forward<'a> {
     pub token: Option<&'a [u8]>,
     /// The id of this node's store. By now, the owner's address may belong to another cluster.
     pub store_id: &'a str,
+    /// The token of the owner's lease. It shows the owner that this is a node, and no caller.
+    pub lease: &'a str,
 }
 
 pub(crate) enum Keys<'a> {
@@ -53,6 +56,7 @@ pub(crate) struct SequenceCall<'a> {
     pub tag: Arc<Sequence>,
     service: &'a Service,
     pub caller: &'a Caller<'a>,
+    max_count: u64,
     deadline: Instant,
 }
 
@@ -63,8 +67,14 @@ struct Group {
 }
 
 impl<'a> SequenceCall<'a> {
-    pub(super) fn new(service: &'a Service, caller: &'a Caller<'a>, tag: Arc<Sequence>) -> Self {
+    pub(super) fn new(
+        service: &'a Service,
+        caller: &'a Caller<'a>,
+        tag: Arc<Sequence>,
+        max_count: u64,
+    ) -> Self {
         Self {
+            max_count,
             tag,
             service,
             caller,
@@ -74,6 +84,31 @@ impl<'a> SequenceCall<'a> {
 
     /// The first of `count` consecutive values, and their owner unless that is this node.
     pub async fn one_key(&self, key: &str, count: u64) -> Result<(i64, Option<Arc<Peer>>)> {
+        let charge = self.charge(count)?;
+        let values = self.find_one_key(key, count).await;
+        charge.settle(if values.is_ok() { count } else { 0 });
+        values
+    }
+
+    /// The next value of each key. A key that is there twice gets two, in rising order.
+    pub async fn many_keys(&self, keys: &[String]) -> Result<Vec<i64>> {
+        let count = keys.len() as u64;
+        let charge = self.charge(count)?;
+        // After an error the charge stands, because the other keys may have moved on.
+        let values = self.find_many_keys(keys).await?;
+        charge.settle(count);
+        Ok(values)
+    }
+
+    fn charge(&self, count: u64) -> Result<Charge<'_>> {
+        // A node may forward many callers' requests as one.
+        if !self.caller.is_counted {
+            check_batch(&self.tag.name, count, self.max_count)?;
+        }
+        self.caller.charge(count, count)
+    }
+
+    async fn find_one_key(&self, key: &str, count: u64) -> Result<(i64, Option<Arc<Peer>>)> {
         let mut failures = 0;
         loop {
             let owner = match self.take(key, count).await? {
@@ -94,8 +129,7 @@ impl<'a> SequenceCall<'a> {
         }
     }
 
-    /// The next value of each key. A key that is there twice gets two, in rising order.
-    pub async fn many_keys(&self, keys: &[String]) -> Result<Vec<i64>> {
+    async fn find_many_keys(&self, keys: &[String]) -> Result<Vec<i64>> {
         let mut values = vec![None; keys.len()];
         let mut failures = 0;
         loop {
@@ -192,6 +226,7 @@ impl<'a> SequenceCall<'a> {
         let forward = Forward {
             tag: &self.tag.name,
             keys,
+            lease: &owner.lease,
             token: self.caller.token.as_deref(),
             store_id: self.service.node.lanes.store_id().unwrap_or_default(),
         };

@@ -108,7 +108,7 @@ impl Process {
         let count = fastrand::u64(1..4);
         let issuer = &self.node.issuer;
         let ids: Vec<i64> = if mode == Mode::Sequence {
-            let Ok(inbox) = issuer.sequence("inbox").await else {
+            let Ok((inbox, _)) = issuer.sequence("inbox").await else {
                 return false;
             };
             match inbox.take(name, count, Instant::now() + 2 * SECOND).await {

@@ -310,7 +310,9 @@ impl World {
         let daily = late("late-daily").reset(Reset::Day).format("{date}{id:09}");
         let admin = &self.processes[0].node.admin;
         for tag in [late("late"), daily.timezone("America/Los_Angeles")] {
-            let _ = admin.register(tag, Intent::Ensure).await;
+            let _ = admin
+                .register(tag, Intent::Ensure, "simulation".into())
+                .await;
         }
     }
 

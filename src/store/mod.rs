@@ -37,8 +37,8 @@ use location::Kind;
 pub(crate) use location::Location;
 pub(crate) use page::{Cursor, PAGE, Page, every_tag};
 pub(crate) use rows::{
-    Companion, History, LaneRow, Leaf, Member, NewCompanion, NodeRow, OwedSkips, PeriodRow,
-    SectionRow, Slot, Step, StoreInfo, TagChange, TagRead, TagRow,
+    Companion, Entry, EntryRow, History, LaneRow, Leaf, Member, NewCompanion, NodeRow, OwedSkips,
+    PeriodRow, Sample, SectionRow, Slot, Step, StoreInfo, TagChange, TagRead, TagRow,
 };
 pub(crate) use share::Share;
 pub(crate) use sql::LeafTable;
@@ -46,8 +46,8 @@ use sql::SqlStore;
 use stamp::{LANE_FORMAT, PLAIN_FORMAT};
 pub(crate) use stamp::{Pairing, Part, Stamp};
 pub(crate) use traits::{
-    CounterStore, GrantStore, HistoryStore, LaneStore, NodeStore, Opening, SectionStore,
-    SetupStore, Store, TagStore, WorkerStore,
+    CounterStore, GrantStore, HistoryStore, LaneStore, NodeStore, Opening, RecordStore,
+    SectionStore, SetupStore, Store, TagStore, WorkerStore,
 };
 
 /// The two ways into one store. A lane shares the first, and gives the second to its guard alone.

@@ -103,6 +103,15 @@ impl TagRead {
         latest.saturating_add(1)
     }
 
+    /// The row that `change` adds to the tag's history.
+    pub fn entry_row(&self, change: &TagChange) -> Option<EntryRow> {
+        Some(EntryRow {
+            entry: change.entry.clone()?,
+            tag: self.row.name.clone(),
+            revision: self.next_revision(),
+        })
+    }
+
     /// The rows as `change` leaves them.
     pub fn after(&self, change: &TagChange) -> TagRow {
         let mut row = self.row.clone();
@@ -134,6 +143,45 @@ pub(crate) struct TagChange {
     pub step: Option<i64>,
     /// The change fails if a reservation has taken a counter above this.
     pub counter_at_most: i64,
+    /// The entry for the tag's history. It is stored if and only if the change is.
+    pub entry: Option<Entry>,
+}
+
+/// What a tag's history says of one change.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Entry {
+    /// Unix microseconds. The last three digits are random, to tell racing changes apart.
+    pub at_us: i64,
+    pub actor: String,
+    pub action: String,
+    /// The fields that differ, as JSON.
+    pub old: String,
+    pub new: String,
+}
+
+/// A row of `idmint_change`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct EntryRow {
+    pub tag: String,
+    pub revision: i64,
+    pub entry: Entry,
+}
+
+impl EntryRow {
+    /// A tag's history is in the order of these.
+    pub fn place(&self) -> (i64, i64) {
+        (self.revision, self.entry.at_us)
+    }
+}
+
+/// A row of `idmint_sample`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Sample {
+    pub tag: String,
+    pub at_ms: i64,
+    /// 0 for a tag without periods.
+    pub period: i64,
+    pub counter: i64,
 }
 
 /// A row of `idmint_node`.

@@ -8,9 +8,9 @@ use std::ops::Range;
 use async_trait::async_trait;
 
 use super::{
-    Companion, Cursor, Examination, History, LaneRow, Leaf, Member, NewCompanion, NodeRow,
-    OwedSkips, Page, PeriodRow, Scope, SectionRow, Slot, Stamp, Step, StoreInfo, StoreResult,
-    TagChange, TagRead, TagRow,
+    Companion, Cursor, EntryRow, Examination, History, LaneRow, Leaf, Member, NewCompanion,
+    NodeRow, OwedSkips, Page, PeriodRow, Sample, Scope, SectionRow, Slot, Stamp, Step, StoreInfo,
+    StoreResult, TagChange, TagRead, TagRow,
 };
 
 /// Everything that a store can do, apart from the writes of [`GrantStore`].
@@ -23,6 +23,7 @@ pub(crate) trait Store:
     + NodeStore
     + HistoryStore
     + LaneStore
+    + RecordStore
 {
 }
 
@@ -160,7 +161,8 @@ pub(crate) trait TagStore: Send + Sync {
     /// Changes a tag and raises the store's revision, at once.
     async fn change_tag(&self, seen: &TagRead, change: &TagChange) -> StoreResult<bool>;
     /// Like [`Self::change_tag`] for each of one or more tags in turn. So each read must have the store's
-    /// revision that the change before it leaves. Either all changes have a step, or none has.
+    /// revision that the change before it leaves. Either all changes have a step, or none has. The
+    /// same holds for an entry.
     ///
     /// After `false`, some of the tags may have changed.
     async fn change_tags(&self, tags: &[(&TagRead, &TagChange)]) -> StoreResult<bool>;
@@ -272,4 +274,23 @@ pub(crate) trait LaneStore: Send + Sync {
     async fn insert_lane(&self, lane: &LaneRow) -> StoreResult<bool>;
     /// Stops every process that does not keep to a share of the IDs, for good.
     async fn fence_as_lane(&self) -> StoreResult<()>;
+}
+
+/// What a store records for people: the history of the tags, and samples of their counters. No ID
+/// depends on either, so a witness has neither.
+#[async_trait]
+pub(crate) trait RecordStore: Send + Sync {
+    /// A tag's entries from before a [place](EntryRow::place), newest first.
+    async fn entries(
+        &self,
+        tag: &str,
+        before: (i64, i64),
+        limit: u32,
+    ) -> StoreResult<Vec<EntryRow>>;
+    /// Records changes that did not go through [`TagStore::change_tag`].
+    async fn insert_entries(&self, rows: &[EntryRow]) -> StoreResult<()>;
+    /// The samples of these tags, oldest first.
+    async fn samples(&self, tags: &[&str]) -> StoreResult<Vec<Sample>>;
+    /// Adds samples, and removes those of the same tags from before `keep_from_ms`.
+    async fn insert_samples(&self, rows: &[Sample], keep_from_ms: i64) -> StoreResult<()>;
 }

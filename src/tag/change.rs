@@ -72,6 +72,7 @@ impl TagSpec {
             // The step column of `leaf_alloc` has 32 bits.
             ("step", self.step, 1..=i32::MAX.into()),
             ("max_step", self.max_step, step..=MAX_LIMIT),
+            ("max_count", self.max_count, 1..=MAX_LIMIT),
             ("sections", self.sections, 1..=MAX_SECTIONS),
         ] {
             if value.is_some_and(|value| !allowed.contains(&value)) {
@@ -154,7 +155,8 @@ pub(super) fn fixed_difference(spec: &TagSpec, old: &Definition) -> Option<Strin
     };
     let name = quoted(&spec.name);
     Some(format!(
-        "the {field} of {name} is {value} and can never change; use another name"
+        "the {field} of {name} is {value} and can never change. A tag of another name would count \
+         anew, and so repeat these IDs unless its start or its format sets it apart"
     ))
 }
 
@@ -196,6 +198,7 @@ pub(super) fn to_spec(
         start: spec.start,
         limit: spec.limit,
         max_step: spec.max_step,
+        max_count: spec.max_count,
         warm: spec.warm,
         layout: is_snowflake.then(|| spec.layout.as_deref().unwrap_or(DEFAULT_LAYOUT).into()),
         fallback: spec.fallback.is_some(),
@@ -233,6 +236,7 @@ pub(super) fn to_spec(
         floor: options.start(),
         step: has_leaf.then(|| spec.step_or_default()),
         counter_at_most,
+        entry: None,
     })
 }
 
@@ -294,6 +298,7 @@ fn keeping(row: &TagRow) -> TagChange {
         floor: 0,
         step: None,
         counter_at_most: i64::MAX,
+        entry: None,
     }
 }
 

@@ -1,7 +1,9 @@
 //! Tags: what users ask for, what the store holds, and the way from one to the other.
 
 mod change;
+mod history;
 mod name;
+mod patterns;
 mod registry;
 mod sets;
 mod spec;
@@ -9,6 +11,7 @@ mod stored;
 
 pub(crate) use change::Knowledge;
 pub(crate) use name::{could_exist, fold, unknown};
+pub(crate) use patterns::Patterns;
 pub(crate) use registry::{
     Intent, Registry, RevisedRows, adopt, insert_copy, plain_companion, write_back_leaves,
 };

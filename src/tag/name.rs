@@ -37,11 +37,13 @@ pub(crate) fn fold(name: &str) -> String {
 
 /// The error for a tag that does not exist. `near` is a similar name that does.
 pub(crate) fn unknown(name: &str, near: Option<&str>) -> Error {
-    let remedy = match near {
-        Some(near) => format!("did you mean {}?", quoted(near)),
-        None => "register it with POST /admin/tags or `idmint tag add`".into(),
+    let missing = format!("there is no tag {}", quoted(name));
+    let plain = format!("{missing}; register it with POST /admin/tags or `idmint tag add`");
+    let Some(near) = near else {
+        return ErrorKind::UnknownTag.with(plain);
     };
-    ErrorKind::UnknownTag.with(format!("there is no tag {}; {remedy}", quoted(name)))
+    let error = ErrorKind::UnknownTag.with(format!("{missing}; did you mean {}?", quoted(near)));
+    error.and(|it| it.other_tag = Some((near.into(), plain)))
 }
 
 #[cfg(test)]

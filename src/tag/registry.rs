@@ -4,6 +4,7 @@
 //! nodes learn of it. A call that is cut short can be repeated.
 
 use super::change::{self, Knowledge};
+use super::history::Author;
 use super::name::{could_exist, fold, unknown};
 use super::spec::{Edit, TagSpec};
 use super::stored::{Definition, Mode, Scramble};
@@ -46,6 +47,8 @@ impl RevisedRows {
 pub(crate) struct Registry<'a> {
     pub store: &'a dyn Store,
     pub node: &'a dyn Knowledge,
+    /// Whom the history names for each change.
+    pub actor: &'a str,
 }
 
 impl Registry<'_> {
@@ -114,7 +117,7 @@ impl Registry<'_> {
                     let leaf = new_leaf(row, &change, step);
                     self.store.insert_leaf(name, &leaf).await?
                 }
-                (Some(_), None) => match self.commit(&read, &change).await? {
+                (Some(_), None) => match self.commit(&read, change, exists).await? {
                     Some(new) => return Ok(RevisedRows::of(exists.then_some(row), &new)),
                     None => false,
                 },
@@ -123,6 +126,23 @@ impl Registry<'_> {
                 retry.pause().await?;
             }
         }
+    }
+
+    /// Registers a new tag with these fields. A retired tag keeps each field that is left out, since
+    /// its old limit or format may be all that keeps its IDs apart.
+    pub async fn create(&self, fields: &Edit) -> Result<RevisedRows> {
+        let mut spec = fields.applied_to(TagSpec::default())?;
+        if could_exist(&spec.name) {
+            let read = self.store.read_tag(&spec.name).await?;
+            if let Ok(Some(old)) = Definition::existing(&read.row)
+                && old.retired
+            {
+                spec = fields.applied_to(old.spec(&read.row))?;
+            } else if read.was_lost {
+                return self.register(&spec, Intent::Put).await;
+            }
+        }
+        self.register(&spec, Intent::Create).await
     }
 
     /// What [`Intent::Put`] would do, or why it would fail. Nothing is written.
@@ -228,18 +248,30 @@ impl Registry<'_> {
             let change = decide(&read.row)?;
             if read.row.companion.is_none() {
                 adopt(self.store, name).await?;
-            } else if let Some(row) = self.commit(&read, &change).await? {
+            } else if let Some(row) = self.commit(&read, change, true).await? {
                 return Ok(RevisedRows::of(Some(&read.row), &row));
             }
             retry.pause().await?;
         }
     }
 
-    async fn commit(&self, read: &TagRead, change: &TagChange) -> Result<Option<TagRow>> {
-        if !self.store.change_tag(read, change).await? {
-            return Ok(None);
+    async fn commit(
+        &self,
+        read: &TagRead,
+        mut change: TagChange,
+        existed: bool,
+    ) -> Result<Option<TagRow>> {
+        let new = read.after(&change);
+        let (entry, differs) = self.author().describe(existed.then_some(&read.row), &new);
+        change.entry = differs.then_some(entry);
+        Ok(self.store.change_tag(read, &change).await?.then_some(new))
+    }
+
+    pub fn author(&self) -> Author<'_> {
+        Author {
+            actor: self.actor,
+            now_ms: self.node.store_ms(),
         }
-        Ok(Some(read.after(change)))
     }
 
     async fn insert_companion(&self, spec: &TagSpec, change: &TagChange) -> StoreResult<bool> {
@@ -258,12 +290,15 @@ impl Registry<'_> {
             Some(_) => None,
         };
         if let Some(other) = other.as_ref().or(read.lookalike.as_ref()) {
-            return Err(ErrorKind::TagExists.with(format!(
-                "{} is too close to the tag {}: names may not differ only by case, or by what the \
-                 collation of leaf_alloc ignores",
-                quoted(name),
-                quoted(other)
-            )));
+            let detail = |other: &str| {
+                format!(
+                    "{} is too close to {other}: names may not differ only by case, or by what the \
+                     collation of leaf_alloc ignores",
+                    quoted(name)
+                )
+            };
+            let error = ErrorKind::TagExists.with(detail(&format!("the tag {}", quoted(other))));
+            return Err(error.and(|it| it.other_tag = Some((other.clone(), detail("another tag")))));
         }
         match spec.mode {
             Mode::Segment if spec.style.is_plain() => self.check_fit("biz_tag", name).await,

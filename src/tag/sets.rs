@@ -24,6 +24,14 @@ impl Goal {
             Self::Retire(name) => name,
         }
     }
+
+    /// `None` if the tag is to be retired.
+    pub fn spec(&self) -> Option<&TagSpec> {
+        match self {
+            Self::Put(spec) => Some(spec),
+            Self::Retire(_) => None,
+        }
+    }
 }
 
 /// The way to one goal.
@@ -163,6 +171,10 @@ impl Registry<'_> {
     async fn commit_all(&self, plans: &mut [Plan]) -> StoreResult<()> {
         let has_step = |plan: &Plan| plan.change.step.is_some();
         plans.sort_by_key(has_step);
+        for plan in &mut *plans {
+            let new = plan.read.after(&plan.change);
+            plan.change.entry = Some(self.author().describe(plan.old.as_ref(), &new).0);
+        }
         for place in 1..plans.len() {
             plans[place].read.store_revision = plans[place - 1].read.next_revision();
         }

@@ -7,7 +7,7 @@ use crate::number::{Reset, Style};
 use crate::{ErrorKind, Result, value};
 
 /// The fields that a user may set.
-pub(crate) const FIELDS: [&str; 15] = [
+pub(crate) const FIELDS: [&str; 16] = [
     "name",
     "mode",
     "description",
@@ -15,6 +15,7 @@ pub(crate) const FIELDS: [&str; 15] = [
     "limit",
     "step",
     "max_step",
+    "max_count",
     "warm",
     "layout",
     "fallback",
@@ -25,7 +26,7 @@ pub(crate) const FIELDS: [&str; 15] = [
     "scramble",
 ];
 /// Fields that only a shown tag has. An edit ignores them, so that a shown tag can be sent back.
-pub(crate) const READ_ONLY: [&str; 3] = ["counter", "period", "retired"];
+pub(crate) const READ_ONLY: [&str; 4] = ["counter", "forecast", "period", "retired"];
 
 /// A tag to register with [`Mint::ensure_tag`](crate::Mint::ensure_tag). What is not set has its
 /// default.
@@ -43,6 +44,7 @@ pub struct TagSpec {
     pub(crate) limit: Option<i64>,
     pub(crate) step: Option<i64>,
     pub(crate) max_step: Option<i64>,
+    pub(crate) max_count: Option<i64>,
     pub(crate) warm: bool,
     pub(crate) layout: Option<String>,
     pub(crate) fallback: Option<String>,
@@ -117,6 +119,13 @@ impl TagSpec {
         self
     }
 
+    /// The most IDs that one call may take. A larger batch is refused, and a larger range is cut.
+    #[must_use]
+    pub fn max_count(mut self, max_count: i64) -> Self {
+        self.max_count = Some(max_count);
+        self
+    }
+
     /// Whether nodes fill this tag's buffer at start-up instead of at first use.
     #[must_use]
     pub fn warm(mut self, warm: bool) -> Self {
@@ -177,6 +186,7 @@ impl TagSpec {
             json!(self.limit),
             json!(self.step),
             json!(self.max_step),
+            json!(self.max_count),
             json!(self.warm.then_some(true)),
             json!(self.layout),
             json!(self.fallback),
@@ -211,6 +221,7 @@ impl TagSpec {
             "limit" => id().map(|limit| self.limit = limit),
             "step" => id().map(|step| self.step = step),
             "max_step" => id().map(|max_step| self.max_step = max_step),
+            "max_count" => id().map(|max_count| self.max_count = max_count),
             "warm" => given
                 .map_or(Ok(false), value::boolean)
                 .map(|w| self.warm = w),
@@ -248,6 +259,15 @@ fn digits(scramble: &Value) -> Result<u32, String> {
 pub(crate) struct Edit(pub Map<String, Value>);
 
 impl Edit {
+    /// Every field of `spec` that is not at its default.
+    pub fn of(spec: &TagSpec) -> Self {
+        Self(
+            spec.fields()
+                .map(|(field, value)| (field.into(), value))
+                .collect(),
+        )
+    }
+
     pub fn applied_to(&self, mut spec: TagSpec) -> Result<TagSpec> {
         for (field, value) in &self.0 {
             if !READ_ONLY.contains(&field.as_str()) {

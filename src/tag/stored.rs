@@ -72,6 +72,8 @@ pub(crate) struct Options {
     pub limit: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_step: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_count: Option<i64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub warm: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -154,7 +156,13 @@ impl Options {
 
     /// The share of the tag's IDs that lies below `counter`.
     pub fn used(&self, counter: i64) -> f64 {
-        share_used((self.start(), self.limit()), counter)
+        share_used(self.limit(), counter)
+    }
+
+    /// The most IDs that one call may take.
+    pub fn max_count(&self) -> u64 {
+        self.max_count
+            .map_or(u64::MAX, |most| most.max(1).unsigned_abs())
     }
 
     /// The largest reservation. By default it is at most a thousandth of the tag's IDs.
@@ -299,6 +307,7 @@ impl Definition {
             step: leaf.map(|leaf| leaf.step).or(options.step),
             sections: options.sections,
             max_step: options.max_step,
+            max_count: options.max_count,
             warm: options.warm,
             layout: options.layout.clone(),
             fallback: options.fallback().map(|fallback| fallback.layout.clone()),
@@ -372,9 +381,10 @@ pub(super) fn check_style(style: &Style, mode: Mode, has_fallback: bool) -> Resu
     Ok(())
 }
 
-/// The share of `start..=limit` that lies below `counter`.
-pub(crate) fn share_used((start, limit): (i64, i64), counter: i64) -> f64 {
-    ((counter - start) as f64 / (limit - start + 1).max(1) as f64).clamp(0.0, 1.0)
+/// The share of the IDs up to `limit` that lies below `counter`. Those below the tag's `start` count
+/// as used, since they are whatever the tag has taken over from.
+pub(crate) fn share_used(limit: i64, counter: i64) -> f64 {
+    ((counter - 1) as f64 / limit.max(1) as f64).clamp(0.0, 1.0)
 }
 
 /// The error for a tag whose stored rows cannot be used.

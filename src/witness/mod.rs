@@ -20,6 +20,7 @@ mod evidence;
 mod grants;
 mod pairing;
 mod periods;
+mod records;
 mod repair;
 mod sections;
 mod side;

@@ -6,26 +6,26 @@ use std::time::Duration;
 use crate::support::browser::{BACKSPACE, Browser, ENTER, ESCAPE};
 use crate::support::*;
 
-const NAMES: &str = "#tags-table bdi";
-const CONFIRMATION: &str = "[role=alertdialog]";
+pub const NAMES: &str = "#tags-table bdi";
+pub const CONFIRMATION: &str = "[role=alertdialog]";
 
-fn signed_in(node: &Node) -> Browser {
+pub fn signed_in(node: &Node) -> Browser {
     let browser = Browser::start("en-US", "light");
     sign_in(&browser, node);
     browser
 }
 
-fn sign_in(browser: &Browser, node: &Node) {
+pub fn sign_in(browser: &Browser, node: &Node) {
     browser.open(&format!("{}/admin", node.url));
     browser.type_in("#token", &format!("{ADMIN_TOKEN}{ENTER}"));
     browser.until_shown("#summary", "idmint");
 }
 
-fn act(browser: &Browser, action: &str) {
+pub fn act(browser: &Browser, action: &str) {
     browser.type_in(&format!("[data-action={action}]"), ENTER);
 }
 
-fn confirm(browser: &Browser) {
+pub fn confirm(browser: &Browser) {
     browser.type_in(&format!("{CONFIRMATION} .danger"), ENTER);
     browser.until_gone("dialog");
 }
@@ -92,7 +92,10 @@ fn a_tag_is_registered_edited_advanced_and_retired_by_keyboard_alone() {
     browser.press("order");
     browser.type_in("#field-start", "9007199254740993");
     browser.type_in("#field-limit", &format!("5{ENTER}"));
-    browser.until_shown("dialog .alert", "limit must be from 9007199254740993");
+    browser.until_shown(
+        "dialog .alert",
+        "Limit must be a whole number from 9,007,199,254,740,993",
+    );
     browser.type_in("#field-max_step", "9007199254740995");
     browser.type_in("#field-limit", &format!("{BACKSPACE}{ENTER}"));
     browser.until_gone("dialog");
@@ -249,8 +252,25 @@ fn the_decoder_takes_an_id_apart_in_the_chosen_layout() {
     let baidu = node.admin_get(&format!("/decode/{id}?layout=baidu"));
     browser.until_shown("#decoded", baidu["time"].as_str().unwrap());
     browser.type_in("#decode-id", &format!("twelve{ENTER}"));
-    browser.until_shown("#decode-error", "twelve");
+    browser.until_shown("#decode-error", "digits alone");
     assert!(browser.texts("#decoded dd").is_empty());
+    for (text, words) in [
+        (" ", "digits alone"),
+        ("99999999999999999999", "bits"),
+        ("..", "digits alone"),
+        ("9", ""),
+        ("EV-12/5", "digits alone"),
+    ] {
+        browser.type_in("#decode-id", &format!("{text}{ENTER}"));
+        browser.until_shown(
+            if words.is_empty() {
+                "#decoded dd"
+            } else {
+                "#decode-error"
+            },
+            words,
+        );
+    }
 }
 
 #[test]
@@ -300,10 +320,9 @@ fn buffers_and_rates_still_show_while_the_store_is_down() {
     browser.until_shown("td.buffers", "99K");
     let fill = "return document.querySelector('.buffers [role=meter]').ariaValueNow";
     assert_eq!(browser.run(fill), "99.0");
-    until("a rate is charted and gives a date", || {
+    until("a rate is charted", || {
         node.id("/segment/order");
         !browser.texts(".chart polyline").is_empty()
-            && browser.texts("td.used")[0].contains("runs out")
     });
     browser.type_in("[href='#cluster']", ENTER);
     browser.until_shown("#nodes", "cannot be listed");
@@ -398,4 +417,9 @@ fn business_numbers_are_previewed_while_they_are_typed_and_that_consumes_nothing
     act(&browser, "edit");
     browser.until_shown("#preview", "can reach 999,999");
     assert_eq!(node.get("/segment/order").body, "<b>2703-000001");
+
+    node.get("/segment/order?count=6").expect(200);
+    browser.reload();
+    act(&browser, "edit");
+    browser.until_shown("#preview", "<b>2703-000008");
 }

@@ -2,14 +2,14 @@
 
 use crate::support::*;
 
-fn settings(lanes: &[(&Database, i64)]) -> String {
+pub fn settings(lanes: &[(&Database, i64)]) -> String {
     let lane = |(database, offset): &(&Database, i64)| {
         format!("[[lanes]]\nurl = '{}'\noffset = {offset}\n", database.url())
     };
     lanes.iter().map(lane).collect()
 }
 
-fn node(settings: &str) -> Setup {
+pub fn node(settings: &str) -> Setup {
     Setup::new("").without("IDMINT_DATABASE_URL").toml(settings)
 }
 

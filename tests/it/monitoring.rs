@@ -1,10 +1,12 @@
-//! `/metrics`, and the alert rules.
+//! `/metrics`, the alert rules and the dashboard.
 
 use std::process::Command;
 
 use crate::support::*;
 
 const ALERTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/alerts.yml");
+
+const DASHBOARD: &str = include_str!("../../deploy/grafana.json");
 
 fn issued(node: &Http, tag: &str) -> Option<f64> {
     node.metric(&format!(r#"ids_issued_total{{tag="{tag}"}}"#))
@@ -110,13 +112,23 @@ fn a_metrics_token_closes_the_route() {
 }
 
 #[test]
-fn prometheus_reads_any_name_and_has_every_metric_that_an_alert_uses() {
+fn prometheus_reads_any_name_and_has_all_that_the_alerts_and_the_dashboard_use() {
     let (database, name) = (Database::sqlite(), "订 \"单\\\",a=\"}");
     let witness = Database::sqlite();
     database.pair_with(&witness);
-    let node = database.node_with(&witness).start();
+    let setup = database.node_with(&witness).tag("small", "limit = 1000000");
+    setup.write(
+        "tokens.toml",
+        "[[tokens]]\nname = 'all'\nanonymous = true\nrole = 'issue'",
+    );
+    let node = setup.set("tokens_file", "tokens.toml").start();
     node.register(json!({"name": name}));
-    let escaped = |text| {
+    crate::forecast::let_days_pass(&database, 1);
+    node.get("/segment/small?count=500").expect(200);
+    until("the tag has a forecast", || {
+        node.metric(r#"tag_seconds_left{tag="small"}"#).is_some()
+    });
+    let escaped = |text: &str| {
         percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC).to_string()
     };
     node.id(&format!("/segment/{}", escaped(name)));
@@ -167,6 +179,22 @@ fn prometheus_reads_any_name_and_has_every_metric_that_an_alert_uses() {
             scraped.contains(&json!(metric)),
             "{metric} is not among {scraped:?}"
         );
+    }
+
+    let dashboard: serde_json::Value = serde_json::from_str(DASHBOARD).unwrap();
+    let panels = dashboard["panels"].as_array().unwrap();
+    assert!(panels.len() > 10);
+    for target in panels
+        .iter()
+        .flat_map(|panel| panel["targets"].as_array().unwrap())
+    {
+        let query = target["expr"].as_str().unwrap().replace("$job", "idmint");
+        let query = query.replace("$__rate_interval", "1m");
+        let path = format!("/api/v1/query?query={}", escaped(&query));
+        until(&format!("{query} has a result"), || {
+            let answer = Http::new(&port.address()).get(&path).expect(200).json();
+            answer["data"]["result"] != json!([])
+        });
     }
 }
 

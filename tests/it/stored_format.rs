@@ -2,12 +2,13 @@
 
 use crate::support::*;
 
-const RELEASED: [&str; 5] = [
+const RELEASED: [&str; 6] = [
     "0001_first.sql",
     "0002_sequences.sql",
     "0003_recovery.sql",
     "0004_lanes.sql",
     "0005_secret.sql",
+    "0006_records.sql",
 ];
 
 /// The text of the first `count` migrations of a kind of database.
@@ -48,13 +49,10 @@ fn stores_at(count: usize, rows: &str) -> [Database; 3] {
 
 #[test]
 fn released_migrations_are_unchanged() {
-    let checksums =
-        |count| ["mysql", "sqlite"].map(|kind| crc32fast::hash(migrations(kind, count).as_bytes()));
-    assert_eq!(checksums(4), [0x372234d2, 0xc026bb8e]);
-    assert_eq!(checksums(5), [0xde5d015b, 0xcfca7a8c]);
+    let checksum = |kind| crc32fast::hash(migrations(kind, RELEASED.len()).as_bytes());
     assert_eq!(
-        crc32fast::hash(migrations("postgres", 5).as_bytes()),
-        0x1890d9b2
+        ["mysql", "postgres", "sqlite"].map(checksum),
+        [0xf830390a, 0x8322473e, 0x02f5a39b]
     );
 }
 

@@ -4,6 +4,7 @@ import { t } from "./i18n.js";
 
 /**
  * @typedef {object} Buffers
+ * @property {string | null} next_id
  * @property {number} current
  * @property {number} current_size
  * @property {number} next
@@ -17,6 +18,8 @@ import { t } from "./i18n.js";
  * @property {string} description
  * @property {boolean} retired
  * @property {string | null} error
+ * @property {string | null} refuses The code of the error that its callers get.
+ * @property {Forecast | null} forecast
  * @property {string | null} counter
  * @property {string | null} limit
  * @property {string | null} reset
@@ -26,6 +29,9 @@ import { t } from "./i18n.js";
  * @property {number} issued
  * @property {Buffers | null} buffer
  */
+/** @typedef {{ids_left: string, ids_per_day: number | null, runs_out: string | null}} Forecast */
+/** @typedef {{time: string, actor: string, action: string, old: Fields | null, new: Fields}} Change */
+/** @typedef {Record<string, unknown>} Fields */
 /** @typedef {{total: number, stored: boolean, tags: Tag[]}} Overview */
 /** @typedef {Record<string, string | number | boolean | {digits: number} | null>} Definition */
 /** @typedef {{url: string, paired: boolean, up: boolean, error: string | null, repairing: boolean}} Witness */
@@ -43,6 +49,7 @@ import { t } from "./i18n.js";
  * @typedef {object} Status
  * @property {string} node
  * @property {string} version
+ * @property {{name: string, role: string}} token
  * @property {Health & {id: string | null, clock_lead_ms: number, last_rewind: string | null}} store
  * @property {(Health & {offset: number, stride: number})[]} lanes
  * @property {Lease[]} leases
@@ -76,6 +83,15 @@ export const STATUS_LIMIT = 50;
 
 /** Sends "refused" when the node stops taking the token with which this tab signed in. */
 export const session = new EventTarget();
+
+/** An error that the node has sent. */
+export class Problem extends Error {
+  /** @param {{code: string, detail: string}} problem */
+  constructor({ code, detail }) {
+    super(detail);
+    this.code = code;
+  }
+}
 
 export const isSignedIn = () => sessionStorage.getItem(TOKEN_KEY) !== null;
 export const signOut = () => sessionStorage.removeItem(TOKEN_KEY);
@@ -114,6 +130,9 @@ const tagPath = (name) => `/tags/${encodeURIComponent(name)}`;
 /** @type {(name: string) => Promise<Definition>} */
 export const show = (name) => send("GET", tagPath(name));
 
+/** @type {(name: string, cursor: string) => Promise<{changes: Change[], next: string | null}>} */
+export const history = (name, cursor) => send("GET", `${tagPath(name)}/history?cursor=${cursor}`);
+
 /** @type {(fields: Definition) => Promise<Definition>} */
 export const register = (fields) => send("POST", "/tags", fields);
 
@@ -128,9 +147,6 @@ export const advance = (name, to) => send("POST", `${tagPath(name)}/advance`, { 
 
 /** @type {(name: string) => Promise<void>} */
 export const retire = (name) => send("DELETE", tagPath(name));
-
-/** What to tell the user about a failure. @param {unknown} error */
-export const detail = (error) => (error instanceof Error ? error.message : String(error));
 
 /**
  * @param {string} method
@@ -159,7 +175,7 @@ async function send(method, path, body, token = sessionStorage.getItem(TOKEN_KEY
   }
   // A proxy in front of the node may answer with a page of its own.
   const isProblem = response.headers.get("Content-Type") === "application/problem+json";
-  throw new Error(isProblem ? parse(text).detail : `HTTP ${response.status}`);
+  throw isProblem ? new Problem(parse(text)) : new Error(`HTTP ${response.status}`);
 }
 
 /** Parses JSON, turning integers that a number would round into strings. @param {string} json */

@@ -3,6 +3,7 @@
 
 import * as api from "./api.js";
 import { byId, h, row, tableParts, update } from "./dom.js";
+import { errorText } from "./errors.js";
 import { duration, exact, moment } from "./format.js";
 import { bar } from "./gauges.js";
 import { t } from "./i18n.js";
@@ -12,10 +13,13 @@ import { Poller } from "./poll.js";
 /** @import { Key } from "./i18n.js" */
 
 /** Long enough for a node to have missed several heartbeats. */
-const SILENT_SECONDS = 10;
+const SILENT_SECONDS = 3;
+const PAUSE_MS = 1_000;
 
 /** @type {api.Status | null} */
 let status = null;
+/** Whether this node still answers. */
+let isFresh = true;
 /** @type {api.Member[] | null} */
 let members = null;
 /** @type {string | null} */
@@ -25,17 +29,18 @@ export const poller = new Poller(
   api.nodes,
   ({ nodes }) => {
     [members, failure] = [nodes, null];
-    draw(status);
+    draw(status, isFresh);
   },
   (error) => {
-    [members, failure] = [null, api.detail(error)];
-    draw(status);
+    [members, failure] = [null, errorText(error)];
+    draw(status, isFresh);
   },
+  PAUSE_MS,
 );
 
-/** @param {api.Status | null} latest */
-export function draw(latest) {
-  status = latest;
+/** @type {(latest: api.Status | null, answers: boolean) => void} */
+export function draw(latest, answers) {
+  [status, isFresh] = [latest, answers];
   const panels = status ? [nodes(status), workers(status), sections(status), stores(status)] : [];
   update(byId("cluster-view", HTMLElement), ...panels);
 }
@@ -50,6 +55,12 @@ function panel(title, columnTitles, rows, empty) {
 
 const thisNode = () => h("span", { class: "badge good" }, t("thisNode"));
 
+/** @param {boolean} isUp */
+function state(isUp) {
+  if (!isFresh) return h("span", { class: "badge muted" }, t("unknown"));
+  return h("span", { class: isUp ? "badge good" : "badge bad" }, t(isUp ? "up" : "down"));
+}
+
 /** @param {api.Member} member */
 function address({ host, port }) {
   if (port === null) return t("embedded", { host });
@@ -60,18 +71,17 @@ function address({ host, port }) {
 function nodes({ node }) {
   const rows = (members ?? []).map((member) => [
     [h("span", { class: "mono" }, member.token.slice(0, 8)), " ", member.token === node && thisNode()],
+    state(member.seconds_silent < SILENT_SECONDS),
     address(member),
     member.version,
     moment(member.started),
-    h(
-      "span",
-      { class: member.seconds_silent >= SILENT_SECONDS && "bad" },
-      t("ago", { time: duration(member.seconds_silent) }),
-    ),
+    t("ago", { time: duration(member.seconds_silent) }),
     member.workers.map(({ layout, worker }) => h("div", {}, `${layout}: ${worker}`)),
   ]);
   const empty = failure === null ? t("loading") : t("nodes.failed", { detail: failure });
-  return panel("nodes", ["node", "address", "version", "started", "heartbeat", "workers"], rows, empty);
+  /** @type {Key[]} */
+  const columns = ["node", "state", "address", "version", "started", "heartbeat", "workers"];
+  return panel("nodes", columns, rows, empty);
 }
 
 /** @param {api.Status} status */
@@ -116,7 +126,7 @@ function stores({ store, lanes }) {
   const cells = ({ url, up, rewinds, last_error }, role, notes = []) => [
     [role, ...notes],
     url,
-    h("span", { class: up ? "badge good" : "badge bad" }, t(up ? "up" : "down")),
+    state(up),
     exact(rewinds),
     last_error,
   ];
@@ -124,9 +134,10 @@ function stores({ store, lanes }) {
     store.id && h("small", {}, store.id),
     h("small", {}, t("clockLead", { ms: exact(store.clock_lead_ms) })),
   ];
-  const rows = [
-    cells(store, t("store"), notes),
-    ...lanes.map((lane) => cells(lane, t("lane", { offset: lane.offset, stride: lane.stride }))),
-  ];
+  // The first lane is the store.
+  const rows = lanes.map((lane, index) =>
+    cells(lane, t("lane", { offset: lane.offset, stride: lane.stride }), index === 0 ? notes : []),
+  );
+  if (rows.length === 0) rows.push(cells(store, t("store"), notes));
   return panel("stores", ["role", "address", "state", "rewinds", "lastError"], rows, "");
 }

@@ -2,6 +2,7 @@
 
 import * as api from "./api.js";
 import { byId, h, update } from "./dom.js";
+import { errorText } from "./errors.js";
 import { moment, ungrouped } from "./format.js";
 import { t } from "./i18n.js";
 
@@ -48,7 +49,8 @@ function parts({ id, layout, time, unix_ms, fields }) {
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
   const question = ++asked;
-  const answer = await api.decode(ungrouped(input.value), layout.value).catch(api.detail);
+  const id = ungrouped(input.value);
+  const answer = /^\d+$/.test(id) ? await api.decode(id, layout.value).catch(errorText) : t("decode.notId");
   if (question !== asked) return;
   decoded = typeof answer === "string" ? null : answer;
   update(byId("decode-error", HTMLElement), typeof answer === "string" && answer);

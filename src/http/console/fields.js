@@ -2,7 +2,7 @@
 // language the texts `field.NAME` and, if it has a hint, `hint.NAME`.
 
 import { h } from "./dom.js";
-import { ungrouped } from "./format.js";
+import { isInteger, ungrouped } from "./format.js";
 import { lookUp, t } from "./i18n.js";
 import { preview } from "./preview.js";
 
@@ -33,6 +33,7 @@ const FIELDS = [
   { name: "limit", kind: "integer", modes: COUNTING },
   { name: "step", kind: "integer", modes: COUNTING },
   { name: "max_step", kind: "integer", modes: COUNTING },
+  { name: "max_count", kind: "integer" },
   { name: "layout", kind: "layout", modes: ["snowflake"], fixed: true },
   { name: "fallback", kind: "layout", modes: ["segment"] },
   { name: "sections", kind: "integer", modes: ["sequence"], fixed: true },
@@ -49,9 +50,10 @@ const FIELDS = [
  *
  * @param {Definition} tag
  * @param {string[]} layouts
- * @param {boolean} isNew
+ * @param {string | null} nextId Where the preview begins, unless the start is above that.
  */
-export function tagFields(tag, layouts, isNew) {
+export function tagFields(tag, layouts, nextId) {
+  const isNew = tag.name === undefined;
   const parts = FIELDS.map((field) => {
     const control = controlFor(field, tag[field.name] ?? null, layouts);
     control.disabled = Boolean(field.fixed) && !isNew;
@@ -80,7 +82,12 @@ export function tagFields(tag, layouts, isNew) {
     return found;
   };
   const afterFormat = parts.find(({ field }) => field.name === "format")?.box;
-  afterFormat?.after(preview(element, () => values(false)));
+  const fromNextId = () => {
+    const all = values(false);
+    const start = String(all.start);
+    return nextId === null || (isInteger(start) && BigInt(start) > BigInt(nextId)) ? all : { ...all, start: nextId };
+  };
+  afterFormat?.after(preview(element, fromNextId));
   return { element, changes: () => values(true) };
 }
 

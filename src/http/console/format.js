@@ -51,3 +51,6 @@ export function moment(when) {
 /** An integer as typed or pasted, without the separators of its groups. @param {string} typed */
 export const ungrouped = (typed) =>
   typed.normalize("NFKC").trim().replace(/(?<=\d)[, _](?=\d{3}(?!\d))/g, "");
+
+/** @param {string} text */
+export const isInteger = (text) => /^\d+$/.test(text);

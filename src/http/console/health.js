@@ -23,11 +23,15 @@ const alert = (tone, title, text) =>
 
 /** @param {Status} status */
 function alerts({ store, lanes }) {
-  const others = lanes.filter((lane) => !lane.up && lane.url !== store.url);
   const witnesses = (lanes.length > 0 ? lanes : [store]).flatMap(({ witness }) => witness ?? []);
+  const isAllDown = !store.up && lanes.every((lane) => !lane.up);
+  const downLanes = isAllDown ? [] : lanes.filter((lane) => !lane.up);
   return [
-    !store.up && alert("bad", t("alert.storeDown"), store.last_error),
-    ...others.map(({ url, last_error }) => alert("warn", t("alert.laneDown", { url }), last_error)),
+    isAllDown && alert("bad", t(lanes.length > 1 ? "alert.lanesDown" : "alert.storeDown"), store.last_error),
+    ...downLanes.map((lane) => {
+      const text = t(lane === lanes[0] ? "alert.firstLaneDown" : "alert.laneDown", { url: lane.url });
+      return alert("warn", text, lane.last_error);
+    }),
     ...witnesses.map(({ url, up, error }) => !up && alert("bad", t("alert.witnessDown", { url }), error)),
   ];
 }
@@ -46,23 +50,33 @@ function witnessState({ up, paired, repairing }, isFresh) {
   return repairing ? [t("witness.repairing"), "warn"] : [t("up"), "good"];
 }
 
+/** @type {(status: Status, isFresh: boolean) => [string, string]} */
+function storeState({ store, lanes }, isFresh) {
+  if (!isFresh) return [t("unknown"), "muted"];
+  const up = lanes.filter((lane) => lane.up).length;
+  if (up > 0 && up < lanes.length) return [t("lanes.up", { up, all: lanes.length }), "warn"];
+  return store.up ? [t("up"), "good"] : [t("down"), "bad"];
+}
+
 /** @type {(status: Status, isFresh: boolean) => HTMLElement[]} */
-function cards({ node, version, store, lanes, tags }, isFresh) {
-  const [state, tone] = !isFresh ? [t("unknown"), "muted"] : store.up ? [t("up"), "good"] : [t("down"), "bad"];
-  const others = lanes.filter((lane) => lane.url !== store.url);
+function cards(status, isFresh) {
+  const { node, version, token, store, lanes, tags } = status;
+  const others = lanes.slice(1);
   const rewinds = others.reduce((sum, lane) => sum + lane.rewinds, store.rewinds);
   const rewindNote = store.last_rewind
     ? t("rewinds.last", { time: moment(store.last_rewind) })
     : t(rewinds > 0 ? "rewinds.some" : "rewinds.none");
   const seconds = tags[0]?.seconds_left ?? null;
   return [
-    card(t("store"), state, tone, store.url),
+    card(t("store"), ...storeState(status, isFresh), store.url),
     store.witness
       ? card(t("witness"), ...witnessState(store.witness, isFresh), store.witness.url)
       : card(t("rewinds"), exact(rewinds), rewinds > 0 ? "warn" : "", rewindNote),
     seconds === null
       ? card(t("shortest"), "–", "muted", t("shortest.none"))
       : card(t("shortest"), duration(seconds), bufferTone(seconds), tags[0].name),
-    card(t("thisNode"), node.slice(0, 8), "", `idmint ${version}`),
+    isFresh
+      ? card(t("thisNode"), node.slice(0, 8), "", `idmint ${version} · ${token.name}`)
+      : card(t("thisNode"), t("down"), "bad", node.slice(0, 8)),
   ];
 }

@@ -5,6 +5,7 @@ import * as cluster from "./cluster.js";
 import * as decoder from "./decoder.js";
 import { closeForms } from "./dialog.js";
 import { byId, update } from "./dom.js";
+import { errorText } from "./errors.js";
 import * as health from "./health.js";
 import { t } from "./i18n.js";
 import { Poller } from "./poll.js";
@@ -30,19 +31,19 @@ const poller = new Poller(
     // After a restart, or behind a load balancer, the counts are another node's.
     if (status && status.node !== latest.node) rates.forget();
     [status, failure] = [latest, null];
-    tags.setLayouts(latest.layouts);
+    tags.setStatus(latest);
     decoder.setLayouts(latest.layouts);
     drawStatus();
   },
   (error) => {
-    failure = api.detail(error);
+    failure = errorText(error);
     drawStatus();
   },
 );
 
 function drawStatus() {
   health.draw(status, failure);
-  cluster.draw(status);
+  cluster.draw(status, failure === null);
 }
 
 function showView() {
@@ -78,7 +79,7 @@ signInForm.addEventListener("submit", async (event) => {
     showView();
     [...links].find((link) => link.ariaCurrent)?.focus();
   } catch (error) {
-    update(signInError, api.detail(error));
+    update(signInError, errorText(error));
     token.select();
   }
 });

@@ -1,6 +1,10 @@
 // Asking the node again and again.
 
+import { t } from "./i18n.js";
+
 const PAUSE_MS = 2_000;
+/** A request that takes this long counts as failed, until its answer comes after all. */
+const PATIENCE_MS = 2_000;
 
 /**
  * Has at most one request under way, and makes none while the tab is hidden.
@@ -11,6 +15,7 @@ export class Poller {
   #load;
   #show;
   #fail;
+  #pauseMs;
   #timer = 0;
   #running = false;
   #busy = false;
@@ -22,7 +27,8 @@ export class Poller {
    * @param {(answer: T) => void} show
    * @param {(error: unknown) => void} fail
    */
-  constructor(load, show, fail) {
+  constructor(load, show, fail, pauseMs = PAUSE_MS) {
+    this.#pauseMs = pauseMs;
     this.#load = load;
     this.#show = show;
     this.#fail = fail;
@@ -45,13 +51,15 @@ export class Poller {
 
   async #ask() {
     this.#busy = true;
+    const late = setTimeout(() => this.#running && this.#fail(new Error(t("noAnswer"))), PATIENCE_MS);
     try {
       const answer = await this.#load();
       if (!this.#outdated) this.#show(answer);
     } catch (error) {
       if (!this.#outdated) this.#fail(error);
     }
+    clearTimeout(late);
     this.#busy = false;
-    this.#timer = setTimeout(() => this.refresh(), this.#outdated ? 0 : PAUSE_MS);
+    this.#timer = setTimeout(() => this.refresh(), this.#outdated ? 0 : this.#pauseMs);
   }
 }

@@ -2,6 +2,7 @@
 
 import * as api from "./api.js";
 import { h, update } from "./dom.js";
+import { errorNodes } from "./errors.js";
 import { exact } from "./format.js";
 import { t } from "./i18n.js";
 
@@ -19,10 +20,10 @@ export function preview(form, fields) {
   const refresh = async () => {
     const [tag, question] = [fields(), ++asked];
     const isPlain = !tag.format && !tag.reset && !tag.scramble;
-    const answer = isPlain ? "" : await api.preview(tag).catch(api.detail);
+    const answer = isPlain ? [] : await api.preview(tag).catch(errorNodes);
     if (question !== asked) return;
     box.hidden = isPlain;
-    if (typeof answer === "string") return update(box, h("small", { class: "bad" }, answer));
+    if (Array.isArray(answer)) return update(box, h("small", { class: "bad" }, ...answer));
     const examples = answer.examples.map((example) => h("div", { class: "mono" }, example));
     const limit = answer.limit && t("preview.limit", { limit: exact(answer.limit) });
     const notes = [t("preview"), limit, tag.scramble && t("preview.key")].filter(Boolean);

@@ -37,18 +37,3 @@ export function history(tag) {
   const all = samples.get(tag.name) ?? [];
   return all.slice(1).map((to, index) => ({ atMs: to.atMs, perSecond: between(all[index], to) }));
 }
-
-/**
- * When the tag reaches its limit at this node's mean rate, in Unix milliseconds. Null at no rate.
- *
- * @param {Tag} tag
- */
-export function runsOutMs(tag) {
-  if (tag.ends !== null) return Date.parse(tag.ends);
-  if (tag.limit === null || tag.counter === null) return null;
-  const all = samples.get(tag.name) ?? [];
-  const perSecond = all.length > 1 ? between(all[0], all[all.length - 1]) : 0;
-  const unreserved = Math.max(0, Number(BigInt(tag.limit) + 1n - BigInt(tag.counter)));
-  const left = unreserved + (tag.buffer ? tag.buffer.current + tag.buffer.next : 0);
-  return perSecond > 0 ? Date.now() + (left / perSecond) * 1000 : null;
-}

@@ -24,20 +24,26 @@ export const tagColumns = (stored) => [
   { title: t("column.actions"), class: "actions" },
 ];
 
-/** @type {(columns: Column[], tag: Tag) => HTMLElement} */
-export function tagRow(columns, tag) {
+/** @type {(columns: Column[], tag: Tag, mayChange: boolean) => HTMLElement} */
+export function tagRow(columns, tag, mayChange) {
   const cells = [
     title(tag),
     h("span", { class: `badge ${tag.mode}` }, lookUp(`mode.${tag.mode}`) ?? tag.mode),
-    tag.counter && h("span", { class: "mono" }, exact(tag.counter)),
+    tag.counter && h("span", { class: "mono" }, ...inGroups(tag.counter)),
     tag.retired ? null : rate(tag),
     tag.buffer && buffers(tag.buffer),
     tag.buffer && timeLeft(tag.buffer),
     tag.used === null ? null : used(tag, tag.used),
-    actions(tag),
+    actions(tag, mayChange),
   ];
-  return row(columns, cells, { "data-key": tag.name, class: tag.retired && "retired" });
+  return row(columns, cells, { "data-key": tag.name, class: tag.retired ? "retired" : tag.refuses && "refusing" });
 }
+
+/** A narrow page may break the number after a separator, and nowhere else. @param {string} integer */
+const inGroups = (integer) => exact(integer).split(/(?<=\D)/).flatMap((group) => [group, h("wbr")]);
+
+/** @param {string} code */
+const refusal = (code) => t("refuses", { cause: lookUp(`code.${code}`) ?? code });
 
 /** @param {Tag} tag */
 function title(tag) {
@@ -45,7 +51,9 @@ function title(tag) {
     h("bdi", {}, tag.name),
     tag.format && h("small", { class: "mono description" }, tag.format),
     tag.description && h("small", { class: "description" }, tag.description),
-    tag.retired ? h("small", {}, t("retired")) : tag.error && h("small", { class: "bad" }, tag.error),
+    tag.retired && h("small", {}, t("retired")),
+    tag.refuses && h("small", { class: "bad" }, refusal(tag.refuses)),
+    tag.error && h("small", { class: "bad" }, tag.error),
   ];
 }
 
@@ -80,31 +88,33 @@ function timeLeft({ seconds_left: seconds }) {
 
 /** @type {(tag: Tag, share: number) => (HTMLElement | false)[]} */
 function used(tag, share) {
-  // A counter that starts again has no last day.
-  const endMs = tag.reset ? null : rates.runsOutMs(tag);
-  const leftMs = endMs === null ? Infinity : endMs - Date.now();
+  const end = tag.ends ?? tag.forecast?.runs_out;
+  const leftMs = end ? Date.parse(end) - Date.now() : Infinity;
   const tone =
     share >= 0.95 || leftMs < 7 * DAY_MS ? "bad" : share >= 0.8 || leftMs < 90 * DAY_MS ? "warn" : "";
   const label = tag.limit === null ? t("used.time") : t("used.limit", { limit: exact(tag.limit) });
   return [
     gauge(bar(share, label, tone), percent(share)),
-    !tag.retired && h("small", {}, forecast(tag, share, leftMs)),
+    tag.forecast !== null && h("small", {}, t("ends.left", { count: rough(Number(tag.forecast.ids_left)) })),
+    !tag.retired && h("small", {}, forecast(tag, leftMs)),
   ];
 }
 
-/** @type {(tag: Tag, share: number, leftMs: number) => string} */
-function forecast(tag, share, leftMs) {
-  if (leftMs <= 0 || (share >= 1 && leftMs === Infinity)) return t("ends.reached");
-  if (tag.reset) return lookUp(`reset.${tag.reset}`) ?? tag.reset;
-  if (leftMs === Infinity) return rates.history(tag).length ? t("ends.idle") : "…";
+/** @type {(tag: Tag, leftMs: number) => string} */
+function forecast(tag, leftMs) {
+  if (tag.forecast?.ids_left === "0" || (tag.ends !== null && leftMs <= 0)) return t("ends.reached");
+  if (tag.reset && leftMs === Infinity) return lookUp(`reset.${tag.reset}`) ?? tag.reset;
+  if (tag.forecast && !tag.forecast.ids_per_day) return tag.forecast.ids_per_day === 0 ? t("ends.idle") : "…";
+  // The node forecasts only a tag whose limit is within reach.
+  if (!tag.forecast && tag.ends === null && Number(tag.limit) < 1e17) return "…";
   if (leftMs > MILLENNIUM_MS) return t("ends.never");
-  if (leftMs < DAY_MS) return t("ends.in", { time: duration(leftMs / 1000) });
+  if (leftMs < DAY_MS) return t("ends.in", { time: duration(Math.max(0, leftMs) / 1000) });
   return t("ends.on", { day: day(new Date(Date.now() + leftMs)) });
 }
 
-/** @param {Tag} tag */
-function actions(tag) {
-  /** @param {"edit" | "advance" | "retire" | "revive"} action */
+/** @type {(tag: Tag, mayChange: boolean) => (HTMLElement | false)[]} */
+function actions(tag, mayChange) {
+  /** @param {"edit" | "advance" | "retire" | "revive" | "history"} action */
   const button = (action) => {
     const attributes = {
       type: "button",
@@ -115,6 +125,7 @@ function actions(tag) {
     };
     return h("button", attributes, t(action));
   };
-  if (tag.retired) return [button("revive")];
-  return [button("edit"), tag.mode !== "snowflake" && button("advance"), button("retire")];
+  if (!mayChange) return [button("history")];
+  if (tag.retired) return [button("revive"), button("history")];
+  return [button("edit"), tag.mode !== "snowflake" && button("advance"), button("retire"), button("history")];
 }

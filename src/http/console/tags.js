@@ -2,7 +2,9 @@
 
 import * as api from "./api.js";
 import { byId, tableParts, update } from "./dom.js";
+import { errorNodes } from "./errors.js";
 import { exact } from "./format.js";
+import { showHistory } from "./history.js";
 import { t } from "./i18n.js";
 import { Poller } from "./poll.js";
 import * as rates from "./rates.js";
@@ -18,14 +20,21 @@ const retired = byId("retired", HTMLInputElement);
 const pageInput = byId("page", HTMLInputElement);
 const previous = byId("previous", HTMLButtonElement);
 const next = byId("next", HTMLButtonElement);
+const register = byId("register", HTMLElement);
 const failure = byId("tags-error", HTMLElement);
 
+// The URL keeps the search and the page, so that a reload or a link finds them again.
+const inUrl = new URLSearchParams(location.search);
+search.value = inUrl.get("search") ?? "";
+retired.checked = inUrl.has("retired");
 /** The page that is asked for, from 1. */
-let page = 1;
+let page = Math.min(1_000_000, Math.max(1, parseInt(inUrl.get("page") ?? "") || 1));
+pageInput.value = String(page);
 /** @type {(api.Overview & {offset: number}) | null} */
 let shown = null;
 /** @type {string[]} */
 let layouts = [];
+let mayChange = false;
 let typingTimer = 0;
 
 const pageCount = () => Math.max(1, Math.ceil((shown?.total ?? 0) / PAGE_SIZE));
@@ -37,22 +46,31 @@ export const poller = new Poller(
     return { offset, ...(await api.overview({ ...query, offset, limit: PAGE_SIZE })) };
   },
   (overview) => {
+    if (!overview.stored) overview.tags.forEach(keepHighestCounter);
     shown = overview;
     rates.record(overview.tags);
     update(failure);
     if (page > pageCount()) turnTo(page);
     else draw();
   },
-  (error) => update(failure, api.detail(error)),
+  (error) => update(failure, ...errorNodes(error)),
 );
 
-/** @param {string[]} names */
-export function setLayouts(names) {
-  layouts = names;
+/** Without the store, a node knows only of its own reservations. @param {api.Tag} tag */
+function keepHighestCounter(tag) {
+  const earlier = shown?.tags.find(({ name }) => name === tag.name)?.counter;
+  if (earlier && !tag.reset && BigInt(earlier) > BigInt(tag.counter ?? 0)) tag.counter = earlier;
+}
+
+/** @param {api.Status} status */
+export function setStatus(status) {
+  layouts = status.layouts;
+  mayChange = status.token.role === "admin";
+  draw();
 }
 
 export function clear() {
-  shown = null;
+  [shown, mayChange] = [null, false];
   rates.forget();
   draw();
 }
@@ -60,7 +78,8 @@ export function clear() {
 export function draw() {
   const { tags = [], total = 0, offset = 0, stored = true } = shown ?? {};
   const columns = tagColumns(stored);
-  const rows = tags.map((tag) => tagRow(columns, tag));
+  const rows = tags.map((tag) => tagRow(columns, tag, mayChange));
+  register.hidden = !mayChange;
   const empty = t(!shown ? "loading" : search.value.trim() ? "tags.noMatch" : "tags.none");
   const hadFocus = table.contains(document.activeElement);
   update(table, ...tableParts(columns, rows, empty));
@@ -79,6 +98,10 @@ export function draw() {
 function turnTo(wanted) {
   page = Math.min(pageCount(), Math.max(1, Math.floor(wanted) || 1));
   pageInput.value = String(page);
+  const url = new URL(location.href);
+  const kept = { search: search.value, retired: retired.checked ? "1" : "", page: page > 1 ? String(page) : "" };
+  url.search = String(new URLSearchParams(Object.entries(kept).filter(([, value]) => value)));
+  history.replaceState(null, "", url);
   poller.refresh();
 }
 
@@ -96,7 +119,7 @@ retired.addEventListener("change", () => turnTo(1));
 pageInput.addEventListener("change", () => turnTo(pageInput.valueAsNumber));
 previous.addEventListener("click", () => turnTo(page - 1));
 next.addEventListener("click", () => turnTo(page + 1));
-byId("register", HTMLElement).addEventListener("click", () => actions.register({}, layouts, reveal));
+register.addEventListener("click", () => actions.register(layouts, reveal));
 
 document.addEventListener("keydown", (event) => {
   const isTyping = event.target instanceof Element && event.target.closest("input, select, dialog");
@@ -111,15 +134,17 @@ table.addEventListener("click", ({ target }) => {
   const tag = shown?.tags.find(({ name }) => name === target.closest("tr")?.dataset.key);
   if (!tag) return;
   const done = () => poller.refresh();
-  const { name, mode, description } = tag;
+  const { name } = tag;
   switch (target.dataset.action) {
     case "edit":
-      return actions.edit(name, layouts, done);
+      return actions.edit(tag, layouts, done);
     case "advance":
       return actions.advance(tag, done);
     case "retire":
       return actions.retire(name, done);
     case "revive":
-      return actions.register({ name, mode, description }, layouts, done);
+      return actions.revive(name, done);
+    case "history":
+      return showHistory(name);
   }
 });

@@ -258,6 +258,7 @@ pub fn change() -> TagChange {
         floor: 50,
         step: Some(7),
         counter_at_most: i64::MAX,
+        entry: None,
     }
 }
 

@@ -5,6 +5,7 @@ mod counters;
 mod fixture;
 mod history;
 mod leases;
+mod records;
 #[path = "../../../tests/it/support/servers/mod.rs"]
 #[allow(
     clippy::match_bool,
@@ -58,6 +59,8 @@ contract! {
     leases::a_section_is_restored_to_a_later_term_and_a_higher_ceiling_only,
     leases::an_ended_member_never_beats_again,
     leases::a_section_changes_hands_with_its_ceiling_and_that_never_falls,
+    records::an_entry_is_stored_exactly_if_its_change_is,
+    records::samples_are_kept_until_a_later_one_of_their_tag_displaces_them,
     setup::many_openers_at_once_make_one_store,
     setup::the_wrong_store_is_refused_and_left_untouched,
     setup::an_examination_says_whether_the_store_is_set_up,
@@ -85,6 +88,7 @@ fn the_contract_calls_every_method_of_a_store() {
         include_str!("counters.rs"),
         include_str!("history.rs"),
         include_str!("leases.rs"),
+        include_str!("records.rs"),
         include_str!("setup.rs"),
         include_str!("tags.rs"),
     ]

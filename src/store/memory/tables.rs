@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::store::{
-    Companion, LaneRow, Leaf, Member, NodeRow, PLAIN_FORMAT, SectionRow, Slot, Stamp, TagRow,
+    Companion, EntryRow, LaneRow, Leaf, Member, NodeRow, PLAIN_FORMAT, Sample, SectionRow, Slot,
+    Stamp, TagRow,
 };
 
 /// The tables of `migrations/`, each by its primary key.
@@ -24,6 +25,8 @@ pub(crate) struct Tables {
     pub folded: BTreeMap<String, String>,
     pub slots: BTreeMap<(String, i64), Slot>,
     pub leaves: BTreeMap<String, Leaf>,
+    pub entries: Vec<EntryRow>,
+    pub samples: Vec<Sample>,
     /// The epoch in the tables of sections, tags and slots.
     pub epochs: [i64; 3],
     /// When the server made the table of tags, and the record of that in the table of sections.

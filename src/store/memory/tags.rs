@@ -183,6 +183,7 @@ impl TagStore for MemoryStore {
                 }
                 .after(&change);
                 t.revision = seen.next_revision();
+                t.entries.extend(seen.entry_row(&change));
                 t.companions
                     .extend(after.companion.map(|row| (name.clone(), row)));
                 t.leaves.extend(after.leaf.map(|row| (name.clone(), row)));

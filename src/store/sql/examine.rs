@@ -31,6 +31,12 @@ const OWN_TABLES: [Use<'_>; 11] = [
     ("idmint_lane", "stride", &[Insert]),
 ];
 
+/// A store of an earlier release gets these only when it is migrated.
+const LATER_TABLES: [Use<'_>; 2] = [
+    ("idmint_change", "done", &[Insert, Update, Delete]),
+    ("idmint_sample", "counter", &[Insert, Delete]),
+];
+
 #[derive(Debug, Clone, Copy)]
 enum Write {
     Insert,
@@ -121,7 +127,10 @@ impl<D: Driver> SqlStore<D> {
     ) -> StoreResult<()> {
         let leaf_table = found.leaf.table.clone();
         let leaf: Use<'_> = (leaf_table.name(), "max_id", &[Insert, Update]);
-        let tables = [&[leaf][..], &OWN_TABLES].concat();
+        let mut tables = [&[leaf][..], &OWN_TABLES].concat();
+        if found.missing_migrations == Some(0) {
+            tables.extend(LATER_TABLES);
+        }
         let names: Vec<Value<'_>> = tables.iter().map(|&(table, _, _)| table.into()).collect();
         let sql = D::TABLE_ENGINES.replace('?', &placeholders(names.len()));
         let listed = self.query(Control, &sql, &names).await?;

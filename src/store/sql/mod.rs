@@ -15,6 +15,7 @@ mod leaf_table;
 mod listings;
 mod nodes;
 mod own_rows;
+mod records;
 mod sections;
 mod setup;
 mod tags;

@@ -10,6 +10,7 @@ use super::columns::{
 };
 use super::counters::OWED_SKIPS;
 use super::listings::{KEY_AT, merged};
+use super::records::mark_done;
 use super::{SqlStore, list_of, unless_clashed};
 use crate::store::driver::Condition::AtMost;
 use crate::store::driver::Priority::{Control, Normal};
@@ -215,7 +216,9 @@ impl<D: Driver> TagStore for SqlStore<D> {
             return Ok(false);
         };
         rows.insert(0, revision_change(seen, seen));
-        self.race(Normal, rows).await
+        let entry = seen.entry_row(change);
+        self.with_entries(entry.as_slice(), self.race(Normal, rows))
+            .await
     }
 
     async fn change_tags(&self, tags: &[(&TagRead, &TagChange)]) -> StoreResult<bool> {
@@ -227,7 +230,12 @@ impl<D: Driver> TagStore for SqlStore<D> {
             }
         }
         let revision = revision_change(tags[0].0, tags[tags.len() - 1].0);
-        self.race_tags(Some(revision), rows).await
+        let entries = tags
+            .iter()
+            .filter_map(|(seen, change)| seen.entry_row(change));
+        let entries: Vec<_> = entries.collect();
+        self.with_entries(&entries, self.race_tags(Some(revision), rows))
+            .await
     }
 
     async fn restore_tag(
@@ -291,6 +299,9 @@ impl<D: Driver> SqlStore<D> {
             let leaf = self.leaf_update(name, step, &change.description).await?;
             let leaf = leaf.when("max_id", AtMost, change.counter_at_most);
             rows.push(leaf.raise("max_id", change.floor));
+        }
+        if let Some(entry) = &change.entry {
+            rows.push(mark_done(name, seen.next_revision(), entry));
         }
         Ok(Some(rows))
     }

@@ -44,10 +44,7 @@ impl Browser {
         let session = browser.post("", capabilities(language));
         browser.session = format!("/session/{}", session["sessionId"].as_str().unwrap());
         let features = json!([{"name": "prefers-color-scheme", "value": scheme}]);
-        browser.post(
-            "/goog/cdp/execute",
-            json!({"cmd": "Emulation.setEmulatedMedia", "params": {"features": features}}),
-        );
+        browser.devtools("Emulation.setEmulatedMedia", json!({"features": features}));
         browser
     }
 
@@ -139,6 +136,34 @@ impl Browser {
     pub fn type_in(&self, selector: &str, keys: &str) {
         self.tab_to(selector);
         self.press(keys);
+    }
+
+    /// Clicks the middle of the element. `count` is 2 for the second click of a double click.
+    #[track_caller]
+    pub fn click(&self, selector: &str, count: u8) {
+        self.until_shown(selector, "");
+        let middle = self.run(&format!(
+            "const box = document.querySelector({}).getBoundingClientRect();
+             return [box.x + box.width / 2, box.y + box.height / 2]",
+            json!(selector)
+        ));
+        for kind in ["mousePressed", "mouseReleased"] {
+            let event = json!({"type": kind, "x": middle[0], "y": middle[1], "button": "left", "clickCount": count});
+            self.devtools("Input.dispatchMouseEvent", event);
+        }
+    }
+
+    pub fn resize(&self, width: u32, height: u32) {
+        let size =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.devtools("Emulation.setDeviceMetricsOverride", size);
+    }
+
+    fn devtools(&self, command: &str, parameters: Value) {
+        self.post(
+            "/goog/cdp/execute",
+            json!({"cmd": command, "params": parameters}),
+        );
     }
 
     fn keyboard(&self, actions: impl IntoIterator<Item = Value>) {

@@ -11,6 +11,8 @@ pub const ADMIN_TOKEN: &str = "admin-secret";
 pub struct Http {
     pub url: String,
     agent: ureq::Agent,
+    /// The `Authorization` header of each request.
+    bearer: Option<String>,
 }
 
 #[derive(Debug)]
@@ -29,6 +31,15 @@ impl Http {
         Self {
             url: format!("http://{address}"),
             agent: config.build().into(),
+            bearer: None,
+        }
+    }
+
+    /// The same address, with this token in every request.
+    pub fn with_token(&self, secret: &str) -> Self {
+        Self {
+            bearer: Some(format!("Bearer {secret}")),
+            ..self.clone()
         }
     }
 
@@ -53,6 +64,9 @@ impl Http {
             .uri(format!("{}{path}", self.url));
         for (name, value) in headers {
             request = request.header(*name, *value);
+        }
+        if let Some(bearer) = &self.bearer {
+            request = request.header("authorization", bearer);
         }
         let response = match method {
             "POST" | "PUT" | "PATCH" => self.agent.run(request.body(body)?),
@@ -102,13 +116,9 @@ impl Http {
 
     #[track_caller]
     pub fn admin_raw(&self, method: &str, path: &str, body: &[u8]) -> Answer {
-        let token = format!("Bearer {ADMIN_TOKEN}");
-        self.send(
-            method,
-            &format!("/admin{path}"),
-            &[("authorization", &token)],
-            body,
-        )
+        let with_default = self.with_token(ADMIN_TOKEN);
+        let caller = self.bearer.as_ref().map_or(&with_default, |_| self);
+        caller.send(method, &format!("/admin{path}"), &[], body)
     }
 
     #[track_caller]
@@ -192,7 +202,10 @@ impl Answer {
             self.header("content-type"),
             Some("application/problem+json")
         );
-        assert_eq!(self.header("retry-after").is_some(), status == 503);
+        assert_eq!(
+            self.header("retry-after").is_some(),
+            matches!(status, 429 | 503)
+        );
         assert_eq!(problem["code"], code, "{problem}");
         assert!(
             problem["detail"].as_str().unwrap().contains(words),

@@ -70,6 +70,14 @@ impl Setup {
         ))
     }
 
+    /// Adds a token with these fields, written likewise. Its secret is its name and `-secret`.
+    pub fn token(self, name: &str, fields: &str) -> Self {
+        let fields = fields.replace(", ", "\n");
+        self.toml(&format!(
+            "[[tokens]]\nname = '{name}'\nsecret = '{name}-secret'\n{fields}"
+        ))
+    }
+
     pub fn env(self, name: &str, value: impl AsRef<OsStr>) -> Self {
         let mut setup = self.without(name);
         setup
@@ -218,6 +226,11 @@ impl Deref for Node {
 impl Node {
     pub fn setup(&self) -> &Setup {
         self.setup.as_ref().unwrap()
+    }
+
+    /// A caller that sends the token which [`Setup::token`] gave this name.
+    pub fn holder_of(&self, name: &str) -> Http {
+        self.with_token(&format!("{name}-secret"))
     }
 
     /// The log of this run, and of the earlier ones of its setup. Its latest lines may be missing, so

@@ -71,7 +71,10 @@ impl<'a> Update<'a> {
                 self.tables.push("idmint_tag FORCE INDEX (PRIMARY)");
             } else {
                 self.tables.push(table);
-                self.conditions.push(is_exactly(&key, TAG_NAME));
+                self.conditions.push(match first.conditions[0].1 {
+                    Condition::Exact => is_exactly(&key, TAG_NAME),
+                    _ => format!("{key} = {TAG_NAME}"),
+                });
             }
             for (at, (column, condition, _)) in first.conditions.iter().enumerate().skip(1) {
                 let value = by_name(&names, rows().map(|row| &row.conditions[at].2));

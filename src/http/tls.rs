@@ -1,0 +1,74 @@
+//! The handshake of a connection that uses TLS.
+//!
+//! TLS lies above the [`Socket`], so the bytes of a handshake count as those of a request do.
+
+use std::pin::pin;
+use std::task::Poll;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+
+use super::budget::{GRACE, Need, Wait};
+use super::problem;
+use super::socket::{MAX_HEAD_BYTES, REFUSED, SILENT, Socket};
+use crate::ErrorKind;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The first byte of every handshake.
+const HANDSHAKE: u8 = 0x16;
+/// The most of an answer that waits in encrypted form: one record.
+const MAX_ENCRYPTED_BYTES: usize = 16 << 10;
+
+/// `None` if the handshake fails or takes too long, or if the connection must give way meanwhile.
+pub(super) async fn shake_hands(
+    acceptor: TlsAcceptor,
+    socket: Socket,
+) -> Option<TlsStream<Socket>> {
+    let progress = socket.progress.clone();
+    let place = progress.place.as_ref();
+    let since = Instant::now();
+    let timeout = if place.is_some() {
+        HANDSHAKE_TIMEOUT
+    } else {
+        GRACE
+    };
+    let mut handshake = pin!(tokio::time::timeout(timeout, accept(acceptor, socket)));
+    let stream = std::future::poll_fn(|context| {
+        if let Poll::Ready(stream) = handshake.as_mut().poll(context) {
+            return Poll::Ready(stream.ok().flatten());
+        }
+        if let Some(place) = place {
+            let is_silent = progress.phase() == SILENT;
+            let need = if is_silent {
+                Need::FirstRequest
+            } else {
+                Need::Progress
+            };
+            place.report(Some(Wait { need, since }), context.waker());
+        }
+        if progress.phase() == REFUSED || place.is_some_and(|place| place.must_leave()) {
+            return Poll::Ready(None);
+        }
+        Poll::Pending
+    });
+    let stream = stream.await?;
+    progress.start_over();
+    Some(stream)
+}
+
+async fn accept(acceptor: TlsAcceptor, socket: Socket) -> Option<TlsStream<Socket>> {
+    let mut first = [0];
+    if socket.stream.peek(&mut first).await.ok()? > 0 && first[0] != HANDSHAKE {
+        // What is left unread would make the kernel reset the connection, and lose the answer.
+        let _ = socket.stream.try_read(&mut vec![0; MAX_HEAD_BYTES]);
+        let error = ErrorKind::BadRequest.with("this node uses TLS; ask it by https://");
+        let _ = socket.stream.try_write(&problem::as_bytes(&error));
+        return None;
+    }
+    let limit = |session: &mut rustls::ServerConnection| {
+        session.set_buffer_limit(Some(MAX_ENCRYPTED_BYTES))
+    };
+    acceptor.accept_with(socket, limit).await.ok()
+}
