@@ -1,4 +1,4 @@
-# From the top of the repository: docker build --file deploy/Dockerfile --tag idmint:0.1.0 .
+# From the top of the repository: docker build --file deploy/Dockerfile --tag idmint:0.1.1 .
 
 FROM rust:1.95-slim-trixie AS build
 WORKDIR /source

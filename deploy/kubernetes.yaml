@@ -45,7 +45,7 @@ spec:
               app.kubernetes.io/name: idmint
       containers:
         - name: idmint
-          image: idmint:0.1.0
+          image: idmint:0.1.1
           ports:
             - name: http
               containerPort: 8080

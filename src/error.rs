@@ -123,6 +123,8 @@ kinds! {
     Forbidden = "forbidden",
     /// The token has used up this minute's IDs on this node.
     Quota = "quota",
+    /// The idempotency key has been used for a different request.
+    IdempotencyConflict = "idempotency_conflict",
 }
 
 impl ErrorKind {

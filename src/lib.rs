@@ -62,6 +62,8 @@ mod issuer;
 #[cfg(feature = "_mint")]
 mod lane;
 #[cfg(feature = "_mint")]
+mod ledger;
+#[cfg(feature = "_mint")]
 mod node;
 #[cfg(feature = "_mint")]
 mod number;

@@ -27,6 +27,11 @@ pub(crate) const ROUTES: &str = "idmint-routes";
 /// Marks an answer whose IDs are business numbers, which need not be integers or rise.
 pub(crate) const NUMBERS: &str = "idmint-business-numbers";
 
+/// The header under which a request to an exact sequence can be repeated.
+pub(crate) const IDEMPOTENCY_KEY: &str = "idempotency-key";
+/// Says whether an earlier request has consumed the numbers. Every answer of an exact sequence has it.
+pub(crate) const REPLAYED: &str = "idmint-replayed";
+
 /// Under the idle timeouts of usual proxies.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
 const MAX_IDLE_PER_NODE: usize = 256;

@@ -13,7 +13,7 @@ const LAYERS: [&[&str]; 14] = [
     &["admin", "issuer", "config"],
     &["recovery", "replication"],
     &["catalog"],
-    &["snowflake", "sequence"],
+    &["snowflake", "sequence", "ledger"],
     &["counter"],
     &["lane"],
     &["witness"],

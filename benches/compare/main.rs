@@ -4,6 +4,7 @@
 //! figure is a median, and each ratio the median of the ratios within a round.
 
 mod chart;
+mod exact;
 mod http;
 mod in_process;
 mod overload;
@@ -28,7 +29,7 @@ use support::{Database, MySql, Node, Setup};
 
 type Part = fn(&Bench);
 
-const PARTS: [(&str, Part); 14] = [
+const PARTS: [(&str, Part); 15] = [
     ("http", http::against_rivals),
     ("connections", scale::connections),
     ("store", http::with_a_bad_store),
@@ -39,6 +40,7 @@ const PARTS: [(&str, Part); 14] = [
     ("handles", in_process::handles),
     ("snowflakes", in_process::snowflakes),
     ("sequences", sequences::all),
+    ("exact", exact::all),
     ("numbers", http::business_numbers),
     ("security", security::all),
     ("witness", witness::all),

@@ -14,7 +14,7 @@ use crate::counter::present_values;
 use crate::lane::Lane;
 use crate::number::Period;
 use crate::store::{Sample, Share, StoreResult};
-use crate::tag::{Definition, Mode};
+use crate::tag::Definition;
 use crate::text;
 
 const DAY_MS: i64 = 24 * 3_600_000;
@@ -230,7 +230,7 @@ impl Admin {
 
     fn is_worth_watching(&self, name: &str) -> bool {
         self.catalog.get(name).is_some_and(|tag| {
-            matches!(tag.mode(), Some(Mode::Segment | Mode::Sequence))
+            tag.has_counter()
                 && tag.limit() - tag.known_counter(self.clock.wall_ms()) < OUT_OF_REACH
         })
     }

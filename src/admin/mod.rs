@@ -2,6 +2,7 @@
 
 mod forecast;
 mod history;
+mod keys;
 mod nodes;
 mod numbers;
 mod skip;
@@ -16,6 +17,7 @@ use tokio::sync::Mutex;
 
 pub(crate) use forecast::Forecast;
 pub(crate) use history::{PastChange, TagHistory};
+pub(crate) use keys::{Imported, KeyPage};
 pub(crate) use nodes::{ListedNode, Nodes};
 pub(crate) use numbers::{Parsed, Preview, preview};
 pub(crate) use skip::Choice;
@@ -27,6 +29,7 @@ use crate::background::Background;
 use crate::catalog::Catalog;
 use crate::clock::Clock;
 use crate::lane::{Lanes, Waits};
+use crate::ledger::Ledger;
 use crate::role::Role;
 use crate::snowflake::Generators;
 use crate::store::Store;
@@ -38,6 +41,7 @@ pub(crate) struct Admin {
     pub lanes: Arc<Lanes>,
     pub catalog: Arc<Catalog>,
     pub generators: Arc<Generators>,
+    pub ledger: Arc<Ledger>,
     pub clock: Arc<Clock>,
     pub waits: Arc<Waits>,
     pub background: Background,

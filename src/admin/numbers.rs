@@ -13,6 +13,7 @@ use crate::text::quoted;
 use crate::{ErrorKind, Result};
 
 const EXAMPLES: usize = 3;
+const EXAMPLE_KEY: &str = "acme";
 
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
@@ -24,6 +25,9 @@ pub(crate) struct Parsed {
     pub counter: String,
     /// Null for a tag without `reset`.
     pub period: Option<String>,
+    /// Left out unless the format shows a key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -67,6 +71,7 @@ impl Admin {
         Ok(Parsed {
             tag: name.into(),
             text: reading.text,
+            key: numbering.has_key().then_some(reading.key),
             counter: reading.counter.to_string(),
             period: period.map(|(reset, period)| reset.show(period)),
         })
@@ -89,7 +94,7 @@ pub(crate) fn preview(spec: &TagSpec, setups: &Setups, now_ms: i64) -> Result<Pr
         let all = spec.start.unwrap_or(1)..=spec.limit_or_default();
         all.take(EXAMPLES).collect()
     };
-    let print = |id| numbering.text(id, numbering.local(now_ms));
+    let print = |id| numbering.text_for(EXAMPLE_KEY, id, numbering.local(now_ms));
     Ok(Preview {
         examples: ids.into_iter().map(print).collect(),
         limit: (spec.mode != Mode::Snowflake).then(|| spec.limit_or_default().to_string()),

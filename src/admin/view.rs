@@ -41,6 +41,10 @@ pub(crate) struct View {
     pub timezone: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scramble: Option<Scrambled>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub year_starts: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exact: bool,
     /// The present period, which `counter` is that of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub period: Option<String>,
@@ -101,6 +105,8 @@ impl View {
             reset: spec.style.reset.map(|reset| reset.name().into()),
             timezone: spec.style.timezone,
             scramble: spec.style.digits.map(|digits| Scrambled { digits }),
+            year_starts: spec.style.year_starts,
+            exact: spec.exact,
             max_count: spec.max_count,
             period: None,
             forecast: None,
@@ -232,6 +238,9 @@ fn irreversible(old: Option<&View>, new: &View) -> Vec<String> {
     }
     if old.is_none() && !tag.has_leaf() {
         effects.push("its mode and the look of its IDs are fixed".into());
+    }
+    if old.is_none() && tag.options.exact {
+        effects.push("releases without exact sequences can no longer use the store".into());
     }
     effects
 }

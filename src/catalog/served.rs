@@ -45,6 +45,8 @@ pub(crate) enum Serving {
     Segment(CounterBuffer, Option<Fallback>),
     Snowflake(Arc<Generator>),
     Sequence(Arc<Sequence>),
+    /// An exact sequence. The ledger reads its definition by itself.
+    Exact,
     /// A segment or snowflake tag whose IDs leave only as text.
     Numbered(Numbered),
     /// The tag is retired, or this node cannot serve it.
@@ -96,7 +98,7 @@ impl ServedTag {
                 served.last_understood = old.map(|old| Box::new(old.understood_row()));
             }
         }
-        if served.mode() != Some(Mode::Sequence) {
+        if !matches!(served.serving, Serving::Sequence(_)) {
             sources.sequences.forget(&served.name);
         }
         if served.mode() != Some(Mode::Segment)
@@ -115,6 +117,9 @@ impl ServedTag {
         self.max_count = tag.options.max_count();
         self.start = tag.options.start();
         self.limit = tag.options.limit();
+        if tag.options.exact {
+            sources.ledger.note_tag();
+        }
         if tag.retired {
             return;
         }
@@ -227,10 +232,16 @@ impl ServedTag {
     pub fn mode(&self) -> Option<Mode> {
         match &self.serving {
             Serving::Refused(_) => None,
-            Serving::Sequence(_) => Some(Mode::Sequence),
+            Serving::Sequence(_) | Serving::Exact => Some(Mode::Sequence),
             _ if self.generator().is_some() => Some(Mode::Snowflake),
             _ => Some(Mode::Segment),
         }
+    }
+
+    /// Whether it has one counter, or one that is above those of all its keys.
+    pub fn has_counter(&self) -> bool {
+        matches!(self.mode(), Some(Mode::Segment | Mode::Sequence))
+            && !matches!(self.serving, Serving::Exact)
     }
 
     /// The generator of a snowflake tag.
@@ -285,7 +296,9 @@ impl ServedTag {
         match &self.serving {
             Serving::Segment(buffer, _) => buffer.try_one(),
             Serving::Snowflake(generator) => generator.try_one(),
-            Serving::Sequence(_) | Serving::Numbered(_) | Serving::Refused(_) => None,
+            Serving::Sequence(_) | Serving::Exact | Serving::Numbered(_) | Serving::Refused(_) => {
+                None
+            }
         }
     }
 }

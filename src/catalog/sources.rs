@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU64;
 use super::{Fallback, Numbered, Origin, Serving};
 use crate::clock::Clock;
 use crate::counter::{Buffers, Reserving};
+use crate::ledger::Ledger;
 use crate::role::Role;
 use crate::sequence::{Rules, Sequences};
 use crate::snowflake::Generators;
@@ -18,6 +19,7 @@ pub(crate) struct Sources {
     pub reserving: Arc<Reserving>,
     pub generators: Arc<Generators>,
     pub sequences: Arc<Sequences>,
+    pub ledger: Arc<Ledger>,
     pub clock: Arc<Clock>,
     pub role: Role,
     /// Whether every tag is warm.
@@ -61,6 +63,9 @@ impl Sources {
     ) -> Serving {
         if !self.role.is_server() {
             return Serving::Refused(needs_a_server(name));
+        }
+        if tag.options.exact {
+            return Serving::Exact;
         }
         let step = tag.options.sequence_step();
         let rules = Rules {

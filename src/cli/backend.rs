@@ -58,7 +58,7 @@ impl ServerFlags {
     }
 }
 
-fn path_of(name: &str) -> String {
+pub(super) fn path_of(name: &str) -> String {
     format!("/tags/{}", path_segment(name))
 }
 

@@ -2,10 +2,12 @@
 
 mod apply;
 mod backend;
+mod bounds;
 mod completions;
 mod decode;
 mod doctor;
 mod history;
+mod key;
 mod log;
 mod migrate;
 mod next;
@@ -46,6 +48,8 @@ enum Command {
     Serve(serve::Serve),
     /// Register, show and change tags
     Tag(Box<tag::TagCommand>),
+    /// Show, advance and import the keys of an exact sequence
+    Key(key::KeyCommand),
     /// Make tokens for the settings; needs no store
     #[command(subcommand)]
     Token(token::Token),
@@ -59,6 +63,8 @@ enum Command {
     Witness(witness::Witness),
     /// Show the time and the fields in snowflake IDs; needs no store
     Decode(decode::Decode),
+    /// Show the least and the greatest snowflake of a span of time, for a query; needs no store
+    Bounds(bounds::Bounds),
     /// Skip every counter ahead, after a backup was restored while all nodes were down
     Recover(recover::Recover),
     /// Load running nodes, and check their IDs for repeats and order
@@ -108,6 +114,8 @@ fn run(command: Command, config: Config, leaf: Option<LeafSettings>, log: &Log) 
         let done = match command {
             Command::Serve(serve) => serve.run(config, log).await,
             Command::Tag(tag) => return tag.run(config).await,
+            Command::Key(key) => key.run(config).await,
+            Command::Bounds(bounds) => bounds.run(&config),
             Command::Token(token) => token.run(),
             Command::Nodes(nodes) => nodes.run(config).await,
             Command::Next(next) => next.run(config).await,

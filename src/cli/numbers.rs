@@ -60,9 +60,10 @@ impl Preview {
 /// The fields of a tag that starts where this one stands.
 fn from_its_counter(tag: &View) -> Result<TagSpec> {
     let mut spec = given(tag).applied_to(TagSpec::default())?;
-    spec.start = tag
+    let next = tag
         .counter_value()
         .map(|next| next.min(spec.limit_or_default()));
+    spec.start = next.or(spec.start);
     // A limit that only follows from the format must not outlast a change of that.
     let unlimited = TagSpec {
         limit: None,
@@ -93,11 +94,17 @@ impl Parse {
         if self.json {
             return output::json(&parsed);
         }
-        let row = [
+        let (text, counter, period) = (
             parsed.text,
             parsed.counter,
             parsed.period.unwrap_or_default(),
-        ];
-        output::table(["NUMBER", "COUNTER", "PERIOD"], [row])
+        );
+        match parsed.key {
+            Some(key) => output::table(
+                ["NUMBER", "COUNTER", "PERIOD", "KEY"],
+                [[text, counter, period, key]],
+            ),
+            None => output::table(["NUMBER", "COUNTER", "PERIOD"], [[text, counter, period]]),
+        }
     }
 }

@@ -94,6 +94,17 @@ impl Remote {
         path: &str,
         body: Option<Value>,
     ) -> Result<T> {
+        let body = body.map(|body| body.to_string()).unwrap_or_default();
+        self.send(method, path, body.into()).await
+    }
+
+    /// The same, with any body.
+    pub async fn send<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Vec<u8>,
+    ) -> Result<T> {
         let doubt = if method == Method::GET {
             ""
         } else {
@@ -103,7 +114,6 @@ impl Remote {
             ErrorKind::StoreUnavailable.with(format!("{}: {cause}{doubt}", self.url))
         };
         let url = format!("{}/admin{path}", self.url);
-        let body = body.map(|body| body.to_string()).unwrap_or_default();
         let send = self
             .transport
             .send(method, url, self.headers.clone(), body.into());

@@ -117,6 +117,13 @@ pub(super) struct Fixed {
     /// The IANA zone of its dates and periods; this can never change [default: UTC]
     #[arg(long, value_name = "ZONE")]
     timezone: Option<String>,
+    /// With --reset year, the day on which a year begins, such as 04-01; this can never change
+    #[arg(long, value_name = "MM-DD")]
+    year_starts: Option<String>,
+    /// Store each number of a sequence before it is answered, so that none is missing; this can never change
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true")]
+    exact: Option<bool>,
     /// Give numbers of exactly 6 to 18 digits that look random; this can never change
     #[arg(long, value_name = "DIGITS")]
     scramble: Option<i64>,
@@ -244,6 +251,8 @@ impl Named {
             ("format", view.format.clone()),
             ("reset", view.reset.clone()),
             ("timezone", view.timezone.clone()),
+            ("year_starts", view.year_starts.clone()),
+            ("exact", view.exact.then(|| "true".into())),
             ("period", view.period.clone()),
             ("scramble", digits.map(|digits| format!("{digits} digits"))),
             ("ids_left", forecast.map(|it| it.ids_left.clone())),
@@ -269,6 +278,8 @@ async fn list(backend: &Backend<'_>, retired: bool, json: bool) -> Result<()> {
     let row = |tag: View| {
         let mode = if tag.retired {
             format!("{} (retired)", tag.mode)
+        } else if tag.exact {
+            format!("{} (exact)", tag.mode)
         } else {
             tag.mode
         };

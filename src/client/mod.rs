@@ -4,7 +4,8 @@
 //! network call, and a program goes on without any node for as long as its buffer lasts.
 //!
 //! Only segment tags are buffered. Their IDs rise for as long as the client stays with one node.
-//! The values of a sequence tag cannot be fetched ahead: see [`Client::sequence`].
+//! The values of a sequence tag cannot be fetched ahead: see [`Client::sequence`], and
+//! [`Client::number`] for an exact one.
 //!
 //! ```no_run
 //! # fn main() -> idmint::Result<()> {
@@ -14,7 +15,9 @@
 //! # }
 //! ```
 
+mod exact;
 mod handle;
+mod keys;
 mod nodes;
 mod sequence;
 
@@ -27,7 +30,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use secrecy::SecretString;
 
+pub use exact::NumberRequest;
 pub use handle::Handle;
+pub use keys::{Imported, KeyPage, KeyState, Keys};
 use nodes::{Nodes, Ranges};
 
 use crate::Result;
@@ -150,6 +155,17 @@ impl Client {
     /// [`Self::sequence`], for a program that is not async.
     pub fn sequence_blocking(&self, tag: &str, key: &str) -> Result<i64> {
         block_on(self.sequence(tag, key))
+    }
+
+    /// Begins a request for the next number of a key of an exact sequence. The key is empty for a tag
+    /// whose format shows none.
+    pub fn number(&self, tag: &str, key: &str) -> NumberRequest {
+        NumberRequest::new(self.clone(), tag, key)
+    }
+
+    /// The keys of an exact sequence. Their calls need a token with the role `read` or `admin`.
+    pub fn keys(&self, tag: &str) -> Keys {
+        Keys::new(self.clone(), tag)
     }
 
     /// A handle on one tag. An unknown tag is reported when the handle is used.

@@ -5,17 +5,18 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use hyper::HeaderMap;
 use hyper::body::Bytes;
-use hyper::header::AUTHORIZATION;
+use hyper::header::{AUTHORIZATION, HeaderValue};
+use hyper::{HeaderMap, Method};
 use secrecy::ExposeSecret;
 use serde::Deserialize;
+use tokio::time::Instant;
 
 use super::Builder;
 use crate::background::backoff;
 use crate::run::{MAX_RANGE, Run};
 use crate::segment::{Failure, Grant, Order, Pace, Source};
-use crate::transport::{self, Authorities, Transport, Verdict};
+use crate::transport::{self, Authorities, IDEMPOTENCY_KEY, Transport, Verdict};
 use crate::{Error, ErrorKind, Result, text};
 
 /// The first and the longest pause between attempts to fetch a range.
@@ -23,7 +24,45 @@ const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const MAX_PAUSE: Duration = Duration::from_secs(1);
 
 /// Reads a node's answer. `None` means that it is not an answer that idmint gives.
-type Reader<'a, T> = &'a (dyn Fn(&HeaderMap, &[u8]) -> Option<T> + Sync);
+pub(super) type Reader<'a, T> = &'a (dyn Fn(&HeaderMap, &[u8]) -> Option<T> + Sync);
+
+/// One request, which may be sent to several nodes.
+pub(super) struct Call {
+    pub method: Method,
+    pub path: String,
+    pub idempotency_key: Option<HeaderValue>,
+    pub body: Bytes,
+    /// How long a node may take, if that is not the client's `node_timeout`.
+    pub timeout: Option<Duration>,
+}
+
+impl Call {
+    /// A POST, so that no cache on the way can give one answer twice.
+    pub fn to(path: String) -> Self {
+        Self {
+            method: Method::POST,
+            path,
+            idempotency_key: None,
+            body: Bytes::new(),
+            timeout: None,
+        }
+    }
+
+    /// The same, under an idempotency key that no other call has.
+    pub fn repeatable(path: String) -> Self {
+        let mut bytes = [0; 16];
+        // Not `fastrand`, whose seeds two processes could share.
+        transport::crypto()
+            .secure_random
+            .fill(&mut bytes)
+            .expect("the system has random numbers");
+        let key = format!("{:032x}", u128::from_le_bytes(bytes));
+        Self {
+            idempotency_key: key.try_into().ok(),
+            ..Self::to(path)
+        }
+    }
+}
 
 /// The nodes that a client was given, and the means to call them.
 pub(super) struct Nodes {
@@ -73,11 +112,17 @@ impl Nodes {
     }
 
     /// Asks one node. If its answer is lost, the IDs in it are wasted.
-    pub async fn ask<T>(&self, url: &str, path: &str, read: Reader<'_, T>) -> Verdict<T> {
-        let url = [url, path].concat();
-        let timeout = self.node_timeout;
-        let post = self.transport.post(url, self.headers.clone(), Bytes::new());
-        let answer = tokio::time::timeout(timeout, post).await;
+    pub async fn ask<T>(&self, url: &str, call: &Call, read: Reader<'_, T>) -> Verdict<T> {
+        let url = [url, &call.path].concat();
+        let timeout = call.timeout.unwrap_or(self.node_timeout);
+        let mut headers = self.headers.clone();
+        if let Some(key) = &call.idempotency_key {
+            headers.insert(IDEMPOTENCY_KEY, key.clone());
+        }
+        let send = self
+            .transport
+            .send(call.method.clone(), url, headers, call.body.clone());
+        let answer = tokio::time::timeout(timeout, send).await;
         match answer.map_err(|_| format!("no answer within {timeout:?}"))?? {
             Ok((headers, body)) => read(&headers, &body)
                 .map(Ok)
@@ -87,12 +132,12 @@ impl Nodes {
     }
 
     /// The answer of the first node that has one.
-    pub async fn ask_any<T>(&self, path: &str, read: Reader<'_, T>) -> Result<T, Failure> {
+    pub async fn ask_any<T>(&self, call: &Call, read: Reader<'_, T>) -> Result<T, Failure> {
         let first = self.current.load(Relaxed);
         let mut causes = Vec::new();
         let mut refusal = None;
         for index in (first..self.urls.len()).chain(0..first) {
-            match self.ask(&self.urls[index], path, read).await {
+            match self.ask(&self.urls[index], call, read).await {
                 Ok(Ok(answer)) => {
                     self.current.store(index, Relaxed);
                     return Ok(answer);
@@ -107,6 +152,30 @@ impl Nodes {
         }
         let detail = format!("no node answered: {}", causes.join("; "));
         Err(Failure::Down(ErrorKind::StoreUnavailable.with(detail)))
+    }
+
+    /// Asks the nodes round after round, until one answers or refuses, or the deadline comes.
+    pub async fn ask_until<T>(
+        &self,
+        deadline: Instant,
+        call: &Call,
+        read: Reader<'_, T>,
+    ) -> Result<T> {
+        let mut last_failure = ErrorKind::StoreUnavailable.with("no node answered in time");
+        let rounds = async {
+            for failures in 0.. {
+                match self.ask_any(call, read).await {
+                    Ok(answer) => return Ok(answer),
+                    Err(Failure::Down(error)) => last_failure = error,
+                    Err(Failure::Refused(error)) => return Err(error),
+                    Err(_) => {}
+                }
+                tokio::time::sleep(backoff(failures, FIRST_PAUSE, MAX_PAUSE / 2)).await;
+            }
+            unreachable!("the deadline comes first")
+        };
+        let outcome = tokio::time::timeout_at(deadline, rounds).await;
+        outcome.unwrap_or(Err(last_failure))
     }
 }
 
@@ -157,9 +226,9 @@ impl Source for Ranges {
     async fn fetch(&self, order: &Order, failures: u32) -> Result<Grant, Failure> {
         let step = self.nodes.step;
         let count = order.size(step, MAX_RANGE).min(MAX_RANGE);
-        let path = format!("{}?count={count}", self.path);
+        let call = Call::to(format!("{}?count={count}", self.path));
         let read = |_: &HeaderMap, body: &[u8]| range(body, count);
-        match self.nodes.ask_any(&path, &read).await {
+        match self.nodes.ask_any(&call, &read).await {
             // A kept connection may have been closed just as it was used.
             Err(Failure::Down(_)) if failures == 0 => Err(Failure::Retry),
             Err(Failure::Down(error)) if failures == 1 => {

@@ -9,20 +9,15 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::MAX_TAGS;
-use super::nodes::Nodes;
-use crate::background::backoff;
-use crate::segment::Failure;
+use super::nodes::{Call, Nodes};
 use crate::text::path_segment;
 use crate::transport::{self, ROUTES};
-use crate::{ErrorKind, Result, key};
+use crate::{Result, key};
 
 /// How long to go through the configured nodes after an owner could not be reached.
 const DETOUR: Duration = Duration::from_secs(5);
 /// How long one caller has to fetch a table before another may try.
 const FETCH_TIME: Duration = Duration::from_secs(1);
-/// The first and the longest pause between rounds of asking every node.
-const FIRST_PAUSE: Duration = Duration::from_millis(10);
-const MAX_PAUSE: Duration = Duration::from_millis(500);
 
 /// A tag's routing table: the URL of each section's owner.
 #[derive(Debug, Default, Deserialize)]
@@ -44,36 +39,31 @@ impl Tables {
     pub async fn next(self: Arc<Self>, nodes: Arc<Nodes>, tag: String, key: String) -> Result<i64> {
         key::check(&key)?;
         let deadline = Instant::now() + nodes.pace.timeout;
-        let path = format!("/sequence/{}/{}", path_segment(&tag), path_segment(&key));
+        let mut call = Call::repeatable(format!(
+            "/sequence/{}/{}",
+            path_segment(&tag),
+            path_segment(&key)
+        ));
         let read = |headers: &hyper::HeaderMap, body: &[u8]| {
             let version = headers.get(ROUTES)?.to_str().ok()?.parse::<i64>().ok()?;
             Some((transport::numbers(body, 1)?[0], version))
         };
         let table = self.0.lock().get(&tag).cloned().unwrap_or_default();
-        let mut last_failure = None;
-        let call = async {
-            if let Some(owner) = table.owner(&key, &nodes) {
-                match nodes.ask(owner, &path, &read).await {
-                    Ok(Ok(answer)) => return Ok(answer),
-                    _ => self.shelve(&tag, DETOUR),
-                }
+        let mut answer = None;
+        if let Some(owner) = table.owner(&key, &nodes) {
+            match tokio::time::timeout_at(deadline, nodes.ask(owner, &call, &read)).await {
+                Ok(Ok(Ok(of_owner))) => answer = Some(of_owner),
+                _ => self.shelve(&tag, DETOUR),
             }
-            for failures in 0.. {
-                match nodes.ask_any(&path, &read).await {
-                    Ok(answer) => return Ok(answer),
-                    Err(Failure::Down(error)) => last_failure = Some(error),
-                    Err(Failure::Refused(error)) => return Err(error),
-                    Err(_) => {}
-                }
-                tokio::time::sleep(backoff(failures, FIRST_PAUSE, MAX_PAUSE)).await;
+        }
+        let (value, version) = match answer {
+            Some(answer) => answer,
+            None => {
+                // It may be an exact sequence, which must not waste a number that is text.
+                call.path.push_str("?integers=true");
+                nodes.ask_until(deadline, &call, &read).await?
             }
-            unreachable!("the deadline comes first")
         };
-        let Ok(answer) = tokio::time::timeout_at(deadline, call).await else {
-            let late = || ErrorKind::StoreUnavailable.with("no node answered in time");
-            return Err(last_failure.unwrap_or_else(late));
-        };
-        let (value, version) = answer?;
         if self.claim_fetch(&tag, version) {
             tokio::spawn(self.fetch(nodes, tag));
         }
@@ -94,9 +84,9 @@ impl Tables {
     }
 
     async fn fetch(self: Arc<Self>, nodes: Arc<Nodes>, tag: String) {
-        let path = format!("/routes/{}", path_segment(&tag));
+        let call = Call::to(format!("/routes/{}", path_segment(&tag)));
         let read = |_: &hyper::HeaderMap, body: &[u8]| serde_json::from_slice::<Table>(body).ok();
-        if let Ok(table) = nodes.ask_any(&path, &read).await {
+        if let Ok(table) = nodes.ask_any(&call, &read).await {
             self.put(&tag, table);
         }
     }

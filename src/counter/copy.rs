@@ -17,7 +17,7 @@ impl Counter {
         let next = self.next(None);
         match (self.storage, &self.row.leaf) {
             // Sequences are on the first lane alone.
-            (Storage::Sections, _) | (Storage::Leaf, None) => Vec::new(),
+            (Storage::Sections | Storage::Ledger, _) | (Storage::Leaf, None) => Vec::new(),
             (Storage::Leaf, Some(leaf)) => {
                 let new_row = Leaf {
                     max_id: self.add_gap(next, gap, GapCap::TenthOfRemainder),
@@ -65,7 +65,7 @@ impl Counter {
     /// above where the skip of its recovery went, so it needs another skip.
     pub(super) fn is_news_to(&self, copy: &Companion) -> bool {
         match self.storage {
-            Storage::Sections => false,
+            Storage::Sections | Storage::Ledger => false,
             // A new row in `leaf_alloc` has had its gap when it was inserted.
             _ if copy.revision == 0 => self.storage != Storage::Leaf,
             _ => {

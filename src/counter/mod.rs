@@ -8,6 +8,7 @@ mod buffers;
 mod copy;
 mod gap;
 mod leaf_copy;
+mod ledger_gaps;
 mod period_buffers;
 mod periods;
 mod reserve;
@@ -24,6 +25,7 @@ mod write_back;
 pub(crate) use buffers::{Buffers, CounterBuffer};
 use gap::GapCap;
 pub(crate) use leaf_copy::copy_leaf_counters;
+pub(crate) use ledger_gaps::{DAYS_AHEAD, LedgerGaps};
 use periods::PeriodCounter;
 use reserve::Reservation;
 pub(crate) use reserver::Reserver;
@@ -52,6 +54,8 @@ enum Storage {
     Periods,
     /// A sequence tag: a ceiling for each section, and the companion's `high` above them all.
     Sections,
+    /// An exact sequence: the ledger has its counters. Only its gaps are here; see `ledger_gaps`.
+    Ledger,
 }
 
 impl Storage {
@@ -59,6 +63,7 @@ impl Storage {
     fn of(tag: &Definition) -> Option<Self> {
         match tag.mode {
             Mode::Snowflake => None,
+            Mode::Sequence if tag.options.exact => Some(Self::Ledger),
             Mode::Sequence => Some(Self::Sections),
             Mode::Segment if tag.has_leaf() => Some(Self::Leaf),
             Mode::Segment if tag.options.reset.is_some() => Some(Self::Periods),
@@ -152,5 +157,5 @@ fn calendar(tag: &Definition) -> Option<&Numbering> {
 
 /// The tag's next value, if its own rows hold it. A tag with periods needs [`present_values`].
 pub(crate) fn value_in(row: &TagRow, tag: &Definition) -> Option<i64> {
-    (Storage::of(tag)? != Storage::Periods).then(|| row.counter())
+    (!matches!(Storage::of(tag)?, Storage::Periods | Storage::Ledger)).then(|| row.counter())
 }

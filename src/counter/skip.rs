@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::periods::is_gap;
-use super::{Counter, GapCap, Raise, calendar};
+use super::{Counter, GapCap, Raise, Storage, calendar};
 use crate::clock::Clocks;
 use crate::number::{Numbering, Period, Reset};
 use crate::store::PeriodRow;
@@ -12,7 +12,7 @@ use crate::store::PeriodRow;
 /// How long before a period begins its first segment is fetched. A skip after lost writes covers as
 /// much, so a release that raises this is not safe beside the one before.
 pub(super) const LEAD: Duration = Duration::from_secs(600);
-const DAY_MS: i64 = 24 * 3_600_000;
+pub(super) const DAY_MS: i64 = 24 * 3_600_000;
 
 /// How far to skip.
 #[derive(Debug, Clone, Copy)]
@@ -74,11 +74,16 @@ impl Counter {
     /// For a tag with periods, the rows must have been read from the first of the near periods on.
     pub(super) fn plan_skip(&self, skip: Skip, now: Clocks) -> SkipPlan {
         let calendar = calendar(&self.tag);
-        let from = self.next(calendar.map(|calendar| calendar.period_at(now.wall_ms)));
+        let is_exact = self.storage == Storage::Ledger;
+        let from = match calendar {
+            None if is_exact => self.start_of_unknown_series(now),
+            _ => self.next(calendar.map(|calendar| calendar.period_at(now.wall_ms))),
+        };
         let to = self.add_gap(from, skip.gap, skip.cap);
         let raises = match calendar {
             Some(calendar) => self.skip_periods(calendar, skip, now),
             None if to == from => Vec::new(),
+            None if is_exact => vec![self.skip_ledger(to - from, now)],
             None => self.raises_to(to),
         };
         let options = &self.tag.options;

@@ -12,7 +12,7 @@ use crate::store::{OwedSkips, Retry, Store, StoreResult, TagRow};
 use crate::tag::{self, Definition};
 
 /// Before every period.
-const BEGINNING: Period = 0;
+pub(super) const BEGINNING: Period = 0;
 const TAGS_PER_READ: usize = 500;
 
 /// The counter in `row`, with its periods from `first_period` on. Returns `None` for a snowflake tag.
@@ -98,6 +98,7 @@ pub(crate) async fn plan_skip(
 ) -> StoreResult<Option<SkipPlan>> {
     let now = clock.clocks();
     let first_period = calendar(&tag).and_then(|c| skip.near_periods(c, now).pop_first());
+    let first_period = first_period.or(tag.options.exact.then_some(BEGINNING));
     let counter = read(store, row, tag, first_period).await?;
     Ok(counter.map(|counter| counter.plan_skip(skip, now)))
 }

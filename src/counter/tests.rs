@@ -28,6 +28,7 @@ fn counter(storage: Storage) -> Counter {
         Storage::Own => ("segment", r#"{"format":"{id:08}"}"#),
         Storage::Periods => ("segment", r#"{"format":"{date}{id:08}","reset":"day"}"#),
         Storage::Sections => ("sequence", r#"{"limit":99999999}"#),
+        Storage::Ledger => unreachable!("its counters are in the ledger"),
     };
     let companion = Companion {
         mode: mode.into(),

@@ -9,7 +9,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::auth::{Admin, Reader};
-use super::request::{self, Name, bad};
+use super::request::{self, Name, bad, flag};
 use super::shapes::{Advance, Definitions, IdPath, Layout, NewTag, TagFields, TagPath};
 use super::{aside, ids, reply};
 use crate::admin::{self, Change, Nodes, Parsed, Preview, Revised, TagHistory, View};
@@ -95,14 +95,18 @@ pub(super) async fn advance(
     Name(name): Name,
     body: Body,
 ) -> Result<Response> {
+    let change = Change::Advance(target_in(body).await?);
+    Ok(reply::json(&operator.change(&name, change).await?.new))
+}
+
+/// The value in the body of an advance.
+pub(super) async fn target_in(body: Body) -> Result<i64> {
     let Edit(fields) = fields(body).await?;
     if let Some(other) = fields.keys().find(|key| *key != "to") {
         return Err(bad(value::unknown_key("field", other, &["to"])));
     }
     let to = value::integer(fields.get("to").unwrap_or(&Value::Null), 1..=i64::MAX);
-    let to = to.map_err(|fault| bad(format!("to {fault}")))?;
-    let advanced = operator.change(&name, Change::Advance(to)).await?;
-    Ok(reply::json(&advanced.new))
+    to.map_err(|fault| bad(format!("to {fault}")))
 }
 
 /// Retire a tag; its counter is kept
@@ -237,12 +241,6 @@ pub(super) async fn history(
     Ok(reply::json(
         &operator.history(&name, &cursor, limit as u32).await?,
     ))
-}
-
-fn flag(uri: &Uri, name: &str) -> Result<bool> {
-    let given = request::parameter(uri, name)?;
-    let flag = given.map_or(Ok(false), |flag| value::boolean(&flag.into()));
-    flag.map_err(|fault| bad(format!("{name} {fault}")))
 }
 
 /// What this node knows from memory, also during an outage

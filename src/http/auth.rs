@@ -14,6 +14,7 @@ use super::{App, request};
 use crate::config::TokenRole;
 use crate::issuer::{Issued, Target};
 use crate::service::{Caller, Credentials, Operator, SequenceCall};
+use crate::transport::IDEMPOTENCY_KEY;
 use crate::{Error, ErrorKind, Result};
 
 #[inline]
@@ -47,12 +48,21 @@ pub(super) struct IdRequest {
     pub caller: Caller<'static>,
     pub format: Format,
     pub uri: Uri,
+    /// Each value of the header `Idempotency-Key`.
+    pub idempotency_keys: Vec<HeaderValue>,
 }
 
 impl IdRequest {
     /// The size of the batch, if the request asks for one.
     pub fn count(&self) -> Result<Option<u64>> {
         request::count(&self.uri, "count", self.app.node().config.max_batch)
+    }
+
+    /// Fails if the request names a date. Ignoring it would number a document in the wrong period.
+    pub fn refuse_date(&self) -> Result<()> {
+        let fault =
+            "date applies only to an exact sequence whose numbers show a date; leave it out here";
+        request::parameter(&self.uri, "date")?.map_or(Ok(()), |_| Err(request::bad(fault)))
     }
 
     pub async fn issue(&self, target: Target<'_>, count: u64) -> Result<Issued> {
@@ -78,6 +88,12 @@ impl FromRequestParts<Arc<App>> for IdRequest {
             caller: caller.map_err(Error::into_response)?.into_owned(),
             format: request::format(&parts.headers),
             uri: parts.uri.clone(),
+            idempotency_keys: parts
+                .headers
+                .get_all(IDEMPOTENCY_KEY)
+                .iter()
+                .cloned()
+                .collect(),
         })
     }
 }

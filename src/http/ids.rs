@@ -10,12 +10,12 @@ use utoipa::ToSchema;
 
 use super::auth::IdRequest;
 use super::request::{self, Name, bad};
-use super::shapes::{Count, IdPath, Ids, Layout, TagPath};
-use super::{reply, sequence};
+use super::shapes::{Count, ExactHeader, ExactQuery, IdPath, Ids, Layout, TagPath};
+use super::{exact, reply, sequence};
 use crate::issuer::Target;
 use crate::node::Node;
 use crate::run::MAX_RANGE;
-use crate::snowflake::Decoded;
+use crate::snowflake::{Decoded, LayoutView};
 use crate::tag::DEFAULT_LAYOUT;
 use crate::{ErrorKind, Result};
 
@@ -24,14 +24,20 @@ use crate::{ErrorKind, Result};
     method(get, post),
     path = "/segment/{tag}",
     tag = "ids",
-    params(TagPath, Count),
+    params(TagPath, Count, ExactQuery, ExactHeader),
     responses(Ids)
 )]
 pub(super) async fn segment(from: IdRequest, Name(tag): Name, body: Body) -> Result<Response> {
     refuse_layout(&from.uri)?;
-    match issue(&from, Target::AnyTag(&tag), body).await {
+    request::discard(body).await?;
+    let has_date = from.refuse_date().is_err();
+    match issue(&from, Target::AnyTag(&tag), Body::empty()).await {
         // A sequence tag's own sequence is that of the empty key, and may be another node's.
-        Err(error) if error.kind() == ErrorKind::WrongMode => {
+        Err(error) if error.kind() == ErrorKind::WrongMode || has_date => {
+            if let Some(tag) = from.app.service.exact(&from.caller, &tag).await? {
+                return exact::one_key(&from, &tag, String::new()).await;
+            }
+            from.refuse_date()?;
             let call = from.sequence(&tag).await.map_err(|_| error)?;
             sequence::values(&from.app, &call, "", from.count()?, from.format).await
         }
@@ -70,6 +76,7 @@ pub(super) async fn snowflake(from: IdRequest, body: Body) -> Result<Response> {
 
 async fn issue(from: &IdRequest, target: Target<'_>, body: Body) -> Result<Response> {
     let count = from.count()?;
+    from.refuse_date()?;
     request::discard(body).await?;
     let issued = from.issue(target, count.unwrap_or(1)).await?;
     Ok(reply::issued(from.format, issued, count.is_some()))
@@ -102,6 +109,7 @@ struct Range {
 pub(super) async fn range(from: IdRequest, Name(tag): Name, body: Body) -> Result<Response> {
     let count = request::count(&from.uri, "count", MAX_RANGE)?;
     let count = count.ok_or_else(|| bad("count is missing: ask for /range/{tag}?count=1000"))?;
+    from.refuse_date()?;
     request::discard(body).await?;
     let run = from.app.service.range(&from.caller, &tag, count).await?;
     Ok(reply::json(&Range {
@@ -118,6 +126,23 @@ pub(super) async fn range(from: IdRequest, Name(tag): Name, body: Body) -> Resul
 )]
 pub(super) async fn decode(from: IdRequest, Name(id): Name) -> Result<Response> {
     decoded(from.app.node(), &id, &from.uri)
+}
+
+#[derive(Serialize, ToSchema)]
+struct Layouts {
+    layouts: Vec<LayoutView>,
+}
+
+/// The exact definition of each layout that this node knows
+#[utoipa::path(
+    method(get, post), path = "/layouts", tag = "ids",
+    responses((status = 200, description = "The layouts", body = Layouts)),
+)]
+pub(super) async fn layouts(from: IdRequest) -> Response {
+    let setups = from.app.node().generators.setups.iter();
+    reply::json(&Layouts {
+        layouts: setups.map(|setup| setup.layout.view()).collect(),
+    })
 }
 
 pub(super) fn decoded(node: &Node, id: &str, uri: &Uri) -> Result<Response> {

@@ -5,8 +5,10 @@ mod auth;
 mod budget;
 mod connection;
 mod console;
+mod exact;
 mod health;
 mod ids;
+mod keys;
 mod leaf;
 mod leaf_paths;
 mod metrics;
@@ -111,11 +113,14 @@ fn router(app: Arc<App>) -> Router {
         .route("/sequence/{tag}/{*key}", any(sequence::one_key))
         .route("/routes/{tag}", any(sequence::routes))
         .route("/decode/{id}", any(ids::decode))
+        .route("/layouts", any(ids::layouts))
         .route("/admin/tags", get(admin::list).post(admin::create))
         .route("/admin/tags/{tag}", tag)
         .route("/admin/tags/{tag}/advance", post(admin::advance))
         .route("/admin/tags/{tag}/parse/{*text}", get(admin::parse))
         .route("/admin/tags/{tag}/history", get(admin::history))
+        .route("/admin/tags/{tag}/key", get(keys::show).post(keys::advance))
+        .route("/admin/tags/{tag}/keys", get(keys::list).post(keys::import))
         .route("/admin/definitions", get(admin::definitions))
         .route("/admin/apply", post(admin::apply))
         .route("/admin/preview", post(admin::preview))

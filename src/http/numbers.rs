@@ -49,6 +49,16 @@ pub(super) fn issued(format: Format, printer: Printer, runs: Vec<Run>, as_list: 
     response(format, Body::new(list))
 }
 
+/// The same, for numbers that are text already.
+pub(super) fn printed(format: Format, mut texts: Vec<String>, as_list: bool) -> Response {
+    let body = match format {
+        _ if !as_list => return one(format, texts.swap_remove(0)),
+        Format::Text => texts.join("\n") + "\n",
+        Format::Json | Format::Numbers => serde_json::json!({ "ids": texts }).to_string(),
+    };
+    response(format, body.into())
+}
+
 /// A batch, printed as the client reads it.
 struct List {
     format: Format,

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use utoipa::OpenApi;
 
 use super::{
-    Shared, admin, aside, health, ids, leaf, metrics, problem, reply, sequence, shapes, spring,
+    Shared, admin, aside, health, ids, keys, leaf, metrics, problem, reply, sequence, shapes,
+    spring,
 };
 use crate::ErrorKind;
 
@@ -20,6 +21,7 @@ use crate::ErrorKind;
     ids::snowflake_tag,
     ids::range,
     ids::decode,
+    ids::layouts,
     sequence::one_key,
     sequence::many_keys,
     sequence::routes,
@@ -36,6 +38,10 @@ use crate::ErrorKind;
     admin::retire,
     admin::advance,
     admin::history,
+    keys::show,
+    keys::advance,
+    keys::list,
+    keys::import,
     admin::definitions,
     admin::apply,
     admin::parse,
@@ -125,6 +131,7 @@ fn complete(path: &str, method: &str, operation: &mut Value) {
     };
     let is_possible = |status: &&String| match status.as_str() {
         "429" => !is_admin,
+        "422" => path.starts_with("/sequence/") || path.starts_with("/segment/"),
         // Leaf's routes answer these causes with 500.
         "409" | "410" => !path.starts_with("/api/"),
         _ => true,

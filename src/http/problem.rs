@@ -31,6 +31,7 @@ pub(super) fn status(kind: ErrorKind) -> StatusCode {
         UnknownTag | UnknownLayout | NotFound => StatusCode::NOT_FOUND,
         MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
         TagExists | WrongMode | Exhausted | TagInvalid | BadConfig => StatusCode::CONFLICT,
+        IdempotencyConflict => StatusCode::UNPROCESSABLE_ENTITY,
         TagRetired => StatusCode::GONE,
         Quota => StatusCode::TOO_MANY_REQUESTS,
         TooLarge => StatusCode::PAYLOAD_TOO_LARGE,

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::reply::Format;
-use crate::{Error, ErrorKind, Result, text};
+use crate::{Error, ErrorKind, Result, text, value};
 
 pub(super) const MAX_BODY: usize = 512 << 10;
 /// An oversized body is read up to this length. A client that is still sending would otherwise see
@@ -90,6 +90,13 @@ pub(super) fn parameter<'a>(uri: &'a Uri, name: &str) -> Result<Option<Cow<'a, s
         (first, None) => Ok(first.map(|(_, value)| value)),
         _ => Err(bad(format!("{name} is given twice"))),
     }
+}
+
+/// A query parameter that is true or false. It is false if it is missing.
+pub(super) fn flag(uri: &Uri, name: &str) -> Result<bool> {
+    let given = parameter(uri, name)?;
+    let flag = given.map_or(Ok(false), |flag| value::boolean(&flag.into()));
+    flag.map_err(|fault| bad(format!("{name} {fault}")))
 }
 
 /// A query parameter that is a number from 1 to `most`.

@@ -7,11 +7,11 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use super::App;
 use super::auth::IdRequest;
 use super::reply::{self, Format};
 use super::request::{self, Name, bad};
-use super::shapes::{Count, Ids, Keys, ManyIds, TagPath};
+use super::shapes::{Count, ExactHeader, ExactQuery, Ids, Keys, ManyIds, TagPath};
+use super::{App, exact};
 use crate::issuer::Issued;
 use crate::run::Run;
 use crate::service::SequenceCall;
@@ -23,7 +23,7 @@ const MAX_KEYS: usize = 1_000;
 /// The key's next value
 #[utoipa::path(
     method(get, post), path = "/sequence/{tag}/{key}", tag = "ids",
-    params(TagPath, ("key" = String, Path, min_length = 1, max_length = 256), Count), responses(Ids),
+    params(TagPath, ("key" = String, Path, min_length = 1, max_length = 256), Count, ExactQuery, ExactHeader), responses(Ids),
 )]
 pub(super) async fn one_key(
     from: IdRequest,
@@ -33,6 +33,10 @@ pub(super) async fn one_key(
     key::check(&key)?;
     let count = from.count()?;
     request::discard(body).await?;
+    if let Some(tag) = from.app.service.exact(&from.caller, &tag).await? {
+        return exact::one_key(&from, &tag, key).await;
+    }
+    from.refuse_date()?;
     let call = from.sequence(&tag).await?;
     values(&from.app, &call, &key, count, from.format).await
 }
@@ -69,11 +73,15 @@ pub(super) fn routed(mut response: Response, version: i64, owner: Option<HeaderV
 
 /// The next value of each key, in their order
 #[utoipa::path(
-    post, path = "/sequence/{tag}", tag = "ids", params(TagPath), request_body = Keys,
+    post, path = "/sequence/{tag}", tag = "ids", params(TagPath, ExactQuery, ExactHeader), request_body = Keys,
     responses((status = 200, description = "The values", body = ManyIds)),
 )]
 pub(super) async fn many_keys(from: IdRequest, Name(tag): Name, body: Body) -> Result<Response> {
     let keys = keys_in(body).await?;
+    if let Some(tag) = from.app.service.exact(&from.caller, &tag).await? {
+        return exact::many_keys(&from, &tag, keys).await;
+    }
+    from.refuse_date()?;
     let call = from.sequence(&tag).await?;
     let values = call.many_keys(&keys).await?;
     let issued = Issued::plain(values.into_iter().map(|value| Run::new(value, 1)).collect());
@@ -125,6 +133,16 @@ struct Routes<'a> {
     responses((status = 200, description = "The table", body = Routes)),
 )]
 pub(super) async fn routes(from: IdRequest, Name(tag): Name) -> Result<Response> {
+    if from.app.service.exact(&from.caller, &tag).await?.is_some() {
+        // Every node answers for every key.
+        return Ok(reply::json(&Routes {
+            tag: &tag,
+            version: 0,
+            hash: "crc32",
+            sections: 1,
+            owners: vec![None],
+        }));
+    }
     let tag = from.sequence(&tag).await?.tag;
     let routes = tag.routes.load();
     Ok(reply::json(&Routes {

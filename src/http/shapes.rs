@@ -41,6 +41,43 @@ pub(super) struct Layout {
     layout: Option<String>,
 }
 
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub(super) struct KeyQuery {
+    /// Empty for a tag whose format shows no key.
+    #[param(max_length = 256)]
+    key: String,
+    /// Any day of the period. The default is today.
+    #[param(format = Date)]
+    date: Option<String>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub(super) struct ExactQuery {
+    /// For an exact sequence whose numbers show a date: the document's date.
+    #[param(format = Date)]
+    date: Option<String>,
+    /// For an exact sequence: refuse, and consume nothing, if its numbers are text.
+    integers: Option<bool>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub(super) struct ExactHeader {
+    /// For an exact sequence: a request that is repeated under this key gets the same answer.
+    #[param(
+        rename = "Idempotency-Key",
+        min_length = 1,
+        max_length = 200,
+        nullable = false
+    )]
+    key: Option<String>,
+}
+
 /// The answer of a route that gives one ID or a batch.
 pub(super) struct Ids;
 
@@ -132,6 +169,8 @@ fn tag_fields() -> Value {
             "properties": {"digits": {"type": "integer", "minimum": 6, "maximum": 18}},
             "additionalProperties": false,
         },
+        "year_starts": {"type": ["string", "null"], "description": "The day on which a year begins", "examples": ["04-01"]},
+        "exact": {"type": ["boolean", "null"], "description": "Store each number of a sequence before it is answered"},
         "period": ignored,
         "counter": ignored,
         "forecast": ignored,

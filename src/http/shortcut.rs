@@ -10,6 +10,7 @@ use hyper::body::Body;
 
 use super::reply::Format;
 use super::{App, auth, leaf, numbers, reply, request, sequence};
+use crate::catalog::{ServedTag, Serving};
 use crate::issuer::Target;
 use crate::service::{Caller, Service};
 use crate::tag::DEFAULT_LAYOUT;
@@ -66,6 +67,9 @@ impl<'a> KeyRequest<'a> {
     pub fn of(app: &App, request: &'a Request<impl Body>) -> Option<Self> {
         let (tag, key) = tag_and_key(request.uri().path())?;
         key::check(key).ok().filter(|()| !tag.is_empty())?;
+        let has_owners =
+            |tag: &ServedTag| matches!(tag.serving, Serving::Sequence(_)).then_some(());
+        app.node().catalog.peek(tag, has_owners)?;
         Some(Self {
             caller: plain_caller(app, request)?,
             tag,

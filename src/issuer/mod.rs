@@ -15,6 +15,7 @@ use crate::catalog::{Catalog, Fallback, ServedTag, Serving, needs_a_server};
 use crate::clock::Clock;
 use crate::counter::{Reserver, Reserving};
 use crate::lane::Waits;
+use crate::ledger::{Ledger, Numbers, Order};
 use crate::run::{MAX_RANGE, Run, check_count};
 use crate::segment::Want;
 use crate::sequence::Sequence;
@@ -46,6 +47,7 @@ pub(crate) struct Issuer {
     pub catalog: Arc<Catalog>,
     pub generators: Arc<Generators>,
     pub reserving: Arc<Reserving>,
+    pub ledger: Arc<Ledger>,
     pub clock: Arc<Clock>,
     pub waits: Arc<Waits>,
     pub max_batch: u64,
@@ -139,7 +141,7 @@ impl Issuer {
         match &tag.serving {
             Serving::Refused(error) => Err(error.clone()),
             Serving::Snowflake(generator) => generator.take(count).await.map(Issued::plain),
-            Serving::Sequence(_) => Err(needs_a_server(name)),
+            Serving::Sequence(_) | Serving::Exact => Err(needs_a_server(name)),
             _ if !target.admits(tag) => {
                 Err(wrong_mode(name, "is a segment tag; ask /segment for it"))
             }
@@ -166,7 +168,7 @@ impl Issuer {
                     tag.issued.fetch_add(run.count, Relaxed);
                     Ok(run)
                 }
-                Serving::Sequence(_) => Err(needs_a_server(name)),
+                Serving::Sequence(_) | Serving::Exact => Err(needs_a_server(name)),
                 Serving::Numbered(_) => Err(not_integers(name)),
                 Serving::Snowflake(_) => {
                     let fault = "is a snowflake tag, and has no ranges; ask /segment for a batch";
@@ -184,6 +186,10 @@ impl Issuer {
             match &tag.serving {
                 Serving::Sequence(sequence) => Ok((sequence.clone(), tag.max_count)),
                 Serving::Refused(error) => Err(error.clone()),
+                Serving::Exact => Err(wrong_mode(
+                    name,
+                    "is an exact sequence, whose keys have no owner",
+                )),
                 _ => {
                     let fault = "is not a sequence tag, and has no keys; ask /segment for it";
                     Err(wrong_mode(name, fault))
@@ -191,6 +197,28 @@ impl Issuer {
             }
         };
         self.catalog.with_tag(name, find).await
+    }
+
+    /// The tag, if it is an exact sequence.
+    pub async fn exact(&self, name: &str) -> Result<Option<Arc<ServedTag>>> {
+        let find = |tag: Arc<ServedTag>| async move {
+            match &tag.serving {
+                Serving::Refused(error) => Err(error.clone()),
+                serving => Ok(matches!(serving, Serving::Exact).then(|| tag.clone())),
+            }
+        };
+        self.catalog.with_tag(name, find).await
+    }
+
+    /// The numbers of an order, from a tag that [`Self::exact`] has given.
+    pub async fn numbers(&self, tag: &ServedTag, order: Order) -> Result<Numbers> {
+        let count = order.total();
+        check_batch(&tag.name, count, tag.max_count)?;
+        let numbers = self.ledger.take(&tag.name, order).await?;
+        if !numbers.is_replay {
+            tag.issued.fetch_add(count, Relaxed);
+        }
+        Ok(numbers)
     }
 
     /// Like [`Self::issue`], for a command. That has no catalog, and reserves no more than `count`.

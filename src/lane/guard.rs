@@ -149,6 +149,7 @@ impl RewindGuard {
         let mut alarm = None;
         self.trust.update(|trust| {
             trust.ended = number;
+            trust.breaks = breaks;
             if outcome.is_err() || !is_unbroken {
                 trust.lose();
             }
@@ -212,6 +213,11 @@ impl RewindGuard {
             );
         }
         Ok(())
+    }
+
+    /// Whether a connection has broken since the last heartbeat, so that the store may be another.
+    pub fn has_reconnected(&self) -> bool {
+        self.trust.read(|trust| trust.breaks != self.store.breaks())
     }
 
     /// Has the next heartbeat raise an alarm.

@@ -45,6 +45,8 @@ pub(super) struct Trust {
     pub knows_tables: bool,
     /// The uptime since which this node has seen tables that are new, and that it does not know.
     doubt_since_ms: Option<i64>,
+    /// The store's count of broken connections at the last heartbeat.
+    pub breaks: u64,
     pub rewinds: Rewinds,
     suspicion: Option<Suspicion>,
 }

@@ -18,6 +18,7 @@ use crate::config::Config;
 use crate::counter::Reserving;
 use crate::issuer::Issuer;
 use crate::lane::{Lanes, Waits};
+use crate::ledger::{self, Ledger};
 use crate::machine::{Host, Machine};
 use crate::recovery::Recovery;
 use crate::replication::Copier;
@@ -42,6 +43,7 @@ pub(crate) struct Node {
     pub reserving: Arc<Reserving>,
     pub generators: Arc<Generators>,
     pub sequences: Arc<Sequences>,
+    pub ledger: Arc<Ledger>,
     pub catalog: Arc<Catalog>,
     pub issuer: Issuer,
     pub admin: Arc<Admin>,
@@ -109,9 +111,18 @@ impl Node {
             lease: config.lease,
             max_keys: config.max_keys,
         });
+        let ledger = Ledger::new(ledger::Settings {
+            lane: first.clone(),
+            clock: clock.clone(),
+            waits: waits.clone(),
+            background: background.clone(),
+            token: token.clone(),
+            max_keys: config.max_keys,
+        });
 
         // The tags, and the parts that work on them.
         let sources = Sources {
+            ledger: ledger.clone(),
             reserving: reserving.clone(),
             generators: generators.clone(),
             sequences: sequences.clone(),
@@ -121,6 +132,7 @@ impl Node {
         };
         let catalog = Catalog::new(lanes.clone(), waits.clone(), sources);
         let issuer = Issuer {
+            ledger: ledger.clone(),
             catalog: catalog.clone(),
             generators: generators.clone(),
             reserving: reserving.clone(),
@@ -131,6 +143,7 @@ impl Node {
             fallback_ids: Default::default(),
         };
         let admin = Arc::new(Admin {
+            ledger: ledger.clone(),
             lanes: lanes.clone(),
             catalog: catalog.clone(),
             generators: generators.clone(),
@@ -143,6 +156,7 @@ impl Node {
             forecasts: Default::default(),
         });
         let recovery = Arc::new(Recovery {
+            ledger: ledger.clone(),
             catalog: catalog.clone(),
             generators: generators.clone(),
             sequences: sequences.clone(),
@@ -164,6 +178,7 @@ impl Node {
             reserving,
             generators,
             sequences,
+            ledger,
             catalog,
             issuer,
             admin,

@@ -70,6 +70,7 @@ impl Node {
         first.health.report(None);
         self.background.spawn(heartbeat.run());
         self.background.spawn(self.admin.clone().keep_forecasting());
+        self.background.spawn(self.ledger.clone().keep_clearing());
         // An outage from here on leaves the node ready, as it would a moment later.
         let (copied, is_copied) = oneshot::channel();
         self.background

@@ -1,9 +1,10 @@
 //! Business numbers: from a counter's value and a time to text, and back. No I/O and no clock.
 //!
 //! A counter gives each value once. The texts are unique too, because each step here is one to one:
-//! the scramble, the digits and the template. In a template, only the ID may vary in length. If the
+//! the scramble, the digits and the template. A template has only one reading. If the
 //! tag has periods, the template must also show which period the counter belongs to.
 
+mod dates;
 mod digits;
 mod period;
 mod scramble;
@@ -18,8 +19,8 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 
-pub(crate) use period::Period;
 pub use period::Reset;
+pub(crate) use period::{Period, YearStart};
 use scramble::DIGITS;
 pub(crate) use scramble::Key;
 use scramble::Scramble;
@@ -34,6 +35,7 @@ pub(crate) struct Style {
     pub format: Option<String>,
     pub reset: Option<Reset>,
     pub timezone: Option<String>,
+    pub year_starts: Option<String>,
     pub digits: Option<u32>,
 }
 
@@ -49,6 +51,7 @@ pub(crate) struct Numbering {
     pub style: Style,
     template: Template,
     zone: TimeZone,
+    year_start: YearStart,
     scramble: Option<(Key, Scramble)>,
 }
 
@@ -61,6 +64,8 @@ pub(crate) struct Batch(Option<(DateTime, Stencil)>);
 pub(crate) struct Reading {
     /// The number as it was issued.
     pub text: String,
+    /// Empty if the format has none.
+    pub key: String,
     pub counter: i64,
     pub period: Option<Period>,
 }
@@ -69,7 +74,16 @@ impl Numbering {
     /// Checks a style. The error names the field that is wrong, and says why.
     pub fn new(style: &Style, key: Key) -> Result<Self, String> {
         let format = style.format.as_deref().unwrap_or("{id}");
-        let template = Template::new(format).map_err(|fault| format!("format {fault}"))?;
+        let year_start = style
+            .year_starts
+            .as_deref()
+            .map_or(Ok(YearStart::JANUARY_FIRST), YearStart::new)?;
+        let template =
+            Template::new(format, year_start).map_err(|fault| format!("format {fault}"))?;
+        let is_fiscal = year_start != YearStart::JANUARY_FIRST;
+        if is_fiscal && style.reset != Some(Reset::Year) {
+            return Err("year_starts applies only with reset = year".into());
+        }
         if let Some(reset) = style.reset
             && !template.shows(reset)
         {
@@ -98,12 +112,23 @@ impl Numbering {
         Ok(Self {
             style: Style {
                 timezone,
+                year_starts: is_fiscal.then(|| year_start.to_string()),
                 ..style.clone()
             },
             scramble: style.digits.map(|digits| (key, Scramble::new(key, digits))),
             template,
             zone,
+            year_start,
         })
+    }
+
+    /// Whether its numbers show the key of a sequence.
+    pub fn has_key(&self) -> bool {
+        self.template.has_key()
+    }
+
+    pub fn has_date(&self) -> bool {
+        self.template.has_date()
     }
 
     /// The largest value of a counter that has a number.
@@ -124,7 +149,9 @@ impl Numbering {
     /// The period that holds this local time, or `None` for a tag without `reset`.
     #[inline]
     pub fn period(&self, local: DateTime) -> Option<Period> {
-        self.style.reset.map(|reset| reset.period(local.date()))
+        self.style
+            .reset
+            .map(|reset| reset.period(local.date(), self.year_start))
     }
 
     /// The period at this time, or 0 for a tag without `reset`.
@@ -135,13 +162,14 @@ impl Numbering {
     /// Whether this date prints unlike that of any other period. A year of two digits does so only
     /// from 2000 to 2099.
     pub fn can_print(&self, local: DateTime) -> bool {
-        self.template.has_whole_year() || template::CENTURY.contains(&local.year())
+        self.template.has_whole_year()
+            || dates::CENTURY.contains(&self.year_start.year_of(local.date()))
     }
 
     /// Appends the number of `counter`, which must be from 1 to the capacity.
     #[inline]
     pub fn print(&self, counter: i64, local: DateTime, to: &mut String) {
-        self.template.print(self.id(counter, local), local, to);
+        self.template.print("", self.id(counter, local), local, to);
     }
 
     /// Like [`Self::print`], but faster for each number of a batch after the first.
@@ -178,17 +206,27 @@ impl Numbering {
         text
     }
 
+    /// The number of a key of an exact sequence.
+    pub fn text_for(&self, key: &str, counter: i64, local: DateTime) -> String {
+        let mut text = String::new();
+        self.template
+            .print(key, self.id(counter, local), local, &mut text);
+        text
+    }
+
     /// Reads a number back. The error says why `typed` is not a number of this tag.
     pub fn read(&self, typed: &str) -> Result<Reading, String> {
-        let (text, id, local) = self.template.read(typed)?;
+        let (key, id, local) = self.template.read(typed)?;
         let period = self.period(local);
         let counter = match &self.scramble {
             Some((_, scramble)) => scramble.counter(id, period),
             None => (id > 0).then_some(id),
         };
+        let counter = counter.filter(|&counter| counter <= self.capacity());
         let counter = counter.ok_or("its ID is one that this tag never gives")?;
         Ok(Reading {
-            text,
+            text: self.text_for(&key, counter, local),
+            key,
             counter,
             period,
         })

@@ -1,16 +1,16 @@
-//! A tag's `format`. Every part but the ID has a fixed length, so a text has only one reading.
+//! A tag's `format`. A text has only one reading, because every part but the ID and the key has a
+//! fixed length. If both of those vary, a literal that no ID can have stands between them.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
-use jiff::civil::{Date, DateTime, Time};
+use jiff::civil::DateTime;
 
-use super::Reset;
+use super::dates::{self, NEXT_YEAR, NEXT_YEAR_SHORT};
 use super::digits::{Alphabet, MAX_WIDTH};
 use super::stencil::Stencil;
+use super::{Reset, YearStart};
 use crate::text::{self, quoted};
 
-/// The years that `%y` stands for.
-pub(super) const CENTURY: RangeInclusive<i16> = 2000..=2099;
 const MAX_CHARS: usize = 128;
 /// How far the full-width forms of ASCII lie above ASCII itself.
 const FULL_WIDTH_OFFSET: u32 = 0xfee0;
@@ -29,8 +29,9 @@ const DATE_FIELDS: [(char, usize); 8] = [
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Part {
     Literal(char),
-    /// One of [`DATE_FIELDS`].
+    /// One of [`DATE_FIELDS`], or the next year.
     Date(char, usize),
+    Key,
     Id,
     Check,
 }
@@ -41,6 +42,7 @@ pub(super) struct Template {
     alphabet: Alphabet,
     width: Option<usize>,
     capacity: i64,
+    year_start: YearStart,
 }
 
 /// A typed number, taken apart but not yet checked.
@@ -48,6 +50,7 @@ pub(super) struct Template {
 struct Scan {
     /// The number as it would be printed, without its check digit.
     text: String,
+    key: String,
     id: u64,
     /// Where the ID is in `text`.
     id_at: Range<usize>,
@@ -57,7 +60,7 @@ struct Scan {
 
 impl Template {
     /// Parses a format. The error is worded to follow the word "format".
-    pub fn new(format: &str) -> Result<Self, String> {
+    pub fn new(format: &str, year_start: YearStart) -> Result<Self, String> {
         if format.chars().count() > MAX_CHARS || format.chars().any(text::is_invisible) {
             return Err(format!(
                 "may have at most {MAX_CHARS} characters, and no control characters or invisible ones"
@@ -68,6 +71,7 @@ impl Template {
             alphabet: Alphabet::Decimal,
             width: None,
             capacity: i64::MAX,
+            year_start,
         };
         let mut rest = format;
         while let Some(next) = rest.chars().next() {
@@ -105,12 +109,24 @@ impl Template {
                 Ok(())
             }
             ("date", pattern) => self.add_date(pattern.unwrap_or("%Y%m%d")),
+            ("key", None) => {
+                self.parts.push(Part::Key);
+                Ok(())
+            }
+            ("next_year", None | Some("%Y")) => {
+                self.parts.push(Part::Date(NEXT_YEAR, 4));
+                Ok(())
+            }
+            ("next_year", Some("%y")) => {
+                self.parts.push(Part::Date(NEXT_YEAR_SHORT, 2));
+                Ok(())
+            }
             ("check", None) => {
                 self.parts.push(Part::Check);
                 Ok(())
             }
             _ => Err(format!(
-                "has the unknown field {}; it takes {{id}}, {{date}} and {{check}}",
+                "has the unknown field {}; it takes {{id}}, {{date}}, {{check}}, {{key}}, {{next_year}} and {{next_year:%y}}",
                 quoted(field)
             )),
         }
@@ -168,6 +184,16 @@ impl Template {
         if count(Part::Id) > 1 || count(Part::Check) > 1 {
             return Err("may have {id} and {check} only once".into());
         }
+        if count(Part::Key) > 1 {
+            return Err("may have {key} only once".into());
+        }
+        if self.has_key() && self.width.is_none() && self.separator().is_none() {
+            return Err(
+                "must give {id} a width, or have a sign such as - between {key} and {id}; \
+                        otherwise the key a1 with the ID 2 would read as the key a with the ID 12"
+                    .into(),
+            );
+        }
         if is_space(self.parts.first()) || is_space(self.parts.last()) {
             return Err("may not begin or end with a space".into());
         }
@@ -193,6 +219,28 @@ impl Template {
             .any(|part| matches!(part, Part::Date(letter, _) if letters.contains(*letter)))
     }
 
+    pub fn has_key(&self) -> bool {
+        self.parts.contains(&Part::Key)
+    }
+
+    fn place_of(&self, wanted: Part) -> Option<usize> {
+        self.parts.iter().position(|&part| part == wanted)
+    }
+
+    /// Whether a reader could take this character for part of an ID.
+    fn is_symbol(&self, c: char) -> bool {
+        self.alphabet.value(narrow(c)).is_some()
+    }
+
+    /// The place of the literal between the key and the ID that shows where the ID ends.
+    fn separator(&self) -> Option<usize> {
+        let (key, id) = (self.place_of(Part::Key)?, self.place_of(Part::Id)?);
+        let between = key.min(id)..key.max(id);
+        let separators = between
+            .filter(|&place| matches!(self.parts[place], Part::Literal(c) if !self.is_symbol(c)));
+        separators.min_by_key(|place| place.abs_diff(id))
+    }
+
     pub fn has_date(&self) -> bool {
         self.parts.iter().any(Part::is_date)
     }
@@ -212,9 +260,9 @@ impl Template {
     }
 
     #[inline]
-    pub fn print(&self, id: i64, local: DateTime, to: &mut String) {
+    pub fn print(&self, key: &str, id: i64, local: DateTime, to: &mut String) {
         let start = to.len();
-        let (id_at, check_at) = self.lay_out(id, local, to);
+        let (id_at, check_at) = self.lay_out(key, id, local, to);
         if let Some(at) = check_at {
             to.insert(start + at, self.check_digit(&to[start..], id_at));
         }
@@ -223,7 +271,7 @@ impl Template {
     /// The stencil for this ID and time.
     pub fn stencil(&self, id: i64, local: DateTime) -> Stencil {
         let mut text = String::new();
-        let (mut id_at, check_at) = self.lay_out(id, local, &mut text);
+        let (mut id_at, check_at) = self.lay_out("", id, local, &mut text);
         text.replace_range(id_at.clone(), &"0".repeat(id_at.len()));
         if let Some(at) = check_at {
             text.insert(at, self.check_digit(&text, id_at.clone()));
@@ -236,7 +284,13 @@ impl Template {
 
     /// Appends a number without its check digit. Returns where in it the ID is, and that digit goes.
     #[inline]
-    fn lay_out(&self, id: i64, local: DateTime, to: &mut String) -> (Range<usize>, Option<usize>) {
+    fn lay_out(
+        &self,
+        key: &str,
+        id: i64,
+        local: DateTime,
+        to: &mut String,
+    ) -> (Range<usize>, Option<usize>) {
         let start = to.len();
         let mut id_at = 0..0;
         let mut check_at = None;
@@ -244,8 +298,9 @@ impl Template {
             match *part {
                 Part::Literal(c) => to.push(c),
                 Part::Date(letter, width) => {
-                    Alphabet::Decimal.print(date_field(letter, local), width, to)
+                    Alphabet::Decimal.print(dates::field(letter, local, self.year_start), width, to)
                 }
+                Part::Key => to.push_str(key),
                 Part::Id => {
                     id_at.start = to.len() - start;
                     self.alphabet
@@ -268,10 +323,10 @@ impl Template {
         self.alphabet.symbol(self.alphabet.check(values))
     }
 
-    /// Reads a typed number. Returns its text as it was issued, its ID, and a time with its date.
+    /// Reads a typed number. Returns its key, its ID, and a time with its date.
     pub fn read(&self, typed: &str) -> Result<(String, i64, DateTime), String> {
         let typed = typed.trim_matches(|c: char| c.is_whitespace() || text::is_invisible(c));
-        let typed: Vec<_> = typed.chars().map(narrow).collect();
+        let typed: Vec<_> = typed.chars().collect();
         let scan = self.scan(&typed)?;
         if let Some(given) = scan.check {
             let right = self.check_digit(&scan.text, scan.id_at.clone());
@@ -284,21 +339,32 @@ impl Template {
         if self.width.is_none() && scan.text[scan.id_at].starts_with('0') {
             return Err("its ID begins with 0".into());
         }
-        let local = time_of(&scan.date_fields).ok_or("its date does not exist")?;
-        let mut text = String::new();
-        self.print(scan.id as i64, local, &mut text);
-        Ok((text, scan.id as i64, local))
+        let local =
+            dates::time_of(&scan.date_fields, self.year_start).ok_or("its date does not exist")?;
+        Ok((scan.key, scan.id as i64, local))
     }
 
     fn scan(&self, typed: &[char]) -> Result<Scan, String> {
-        let id_length = self.id_length(typed.len())?;
+        let (id_length, key_length) = self.lengths(typed)?;
         let mut scan = Scan::default();
         let mut rest = typed;
         for part in &self.parts {
             let position = typed.len() - rest.len() + 1;
-            let length = part.length().unwrap_or(id_length);
-            let piece = rest.split_off(..length).unwrap_or_default();
+            let varying = if *part == Part::Key {
+                key_length
+            } else {
+                id_length
+            };
+            let as_typed = rest
+                .split_off(..part.length().unwrap_or(varying))
+                .unwrap_or_default();
+            let piece: &[char] = &as_typed.iter().copied().map(narrow).collect::<Vec<_>>();
             match *part {
+                // Keys are matched exactly.
+                Part::Key => {
+                    scan.key = as_typed.iter().collect();
+                    scan.text.push_str(&scan.key);
+                }
                 Part::Literal(c) => {
                     if !narrow(c).to_lowercase().eq(piece[0].to_lowercase()) {
                         return Err(format!("its character {position} should be {c:?}"));
@@ -324,9 +390,40 @@ impl Template {
         Ok(scan)
     }
 
-    /// How many characters the ID has in a text of `whole` characters.
+    /// How many characters the ID and the key have in this text.
+    fn lengths(&self, typed: &[char]) -> Result<(usize, usize), String> {
+        if !self.has_key() {
+            return Ok((self.id_length(typed.len())?, 0));
+        }
+        let id_length = self.width.or_else(|| self.length_up_to_separator(typed));
+        let id_length = id_length.filter(|length| (1..=MAX_WIDTH).contains(length));
+        let id_length = id_length.ok_or("it has no ID where its format has one")?;
+        match typed
+            .len()
+            .checked_sub(fixed_length(&self.parts) + id_length)
+        {
+            None | Some(0) => Err("it is too short to have a key".into()),
+            Some(key_length) => Ok((id_length, key_length)),
+        }
+    }
+
+    /// Measures the ID from the end of the text that is away from the key.
+    fn length_up_to_separator(&self, typed: &[char]) -> Option<usize> {
+        let (id, separator) = (self.place_of(Part::Id)?, self.separator()?);
+        let is_symbol = |c: &&char| self.is_symbol(**c);
+        let (symbols, between) = if separator < id {
+            let from_id = typed.iter().rev().skip(fixed_length(&self.parts[id..]));
+            (from_id.take_while(is_symbol).count(), separator + 1..id)
+        } else {
+            let from_id = typed.iter().skip(fixed_length(&self.parts[..id]));
+            (from_id.take_while(is_symbol).count(), id..separator)
+        };
+        symbols.checked_sub(fixed_length(&self.parts[between]))
+    }
+
+    /// How many characters the ID has in a text of `whole` characters that has no key.
     fn id_length(&self, whole: usize) -> Result<usize, String> {
-        let others: usize = self.parts.iter().filter_map(Part::length).sum();
+        let others = fixed_length(&self.parts);
         let least = others + self.width.unwrap_or(1);
         let most = others + self.width.unwrap_or(MAX_WIDTH);
         if (least..=most).contains(&whole) {
@@ -355,14 +452,18 @@ impl Part {
         matches!(self, Self::Date(..))
     }
 
-    /// The length in characters, or `None` for the ID, whose length may vary.
+    /// The length in characters, or `None` for the ID and the key, whose lengths may vary.
     fn length(&self) -> Option<usize> {
         match *self {
             Self::Literal(_) | Self::Check => Some(1),
             Self::Date(_, width) => Some(width),
-            Self::Id => None,
+            Self::Id | Self::Key => None,
         }
     }
+}
+
+fn fixed_length(parts: &[Part]) -> usize {
+    parts.iter().filter_map(Part::length).sum()
 }
 
 /// Maps the full-width forms that Chinese and Japanese keyboards type, and any space, to ASCII.
@@ -387,43 +488,4 @@ fn number(symbols: &[char], position: usize, alphabet: Alphabet) -> Result<u64, 
             .ok_or("its ID is too large")?;
     }
     Ok(sum.unsigned_abs())
-}
-
-#[inline]
-fn date_field(letter: char, local: DateTime) -> u64 {
-    let value = match letter {
-        'Y' => local.year(),
-        'y' => local.year() % 100,
-        'm' => local.month().into(),
-        'd' => local.day().into(),
-        'j' => local.day_of_year(),
-        'H' => local.hour().into(),
-        'M' => local.minute().into(),
-        _ => local.second().into(),
-    };
-    value.unsigned_abs().into()
-}
-
-/// A time that has all of these fields, if there is one.
-fn time_of(fields: &[(char, u64)]) -> Option<DateTime> {
-    let field = |letter| {
-        let (_, value) = fields.iter().find(|(known, _)| *known == letter)?;
-        Some(*value as i16)
-    };
-    let small = |letter, default| field(letter).map_or(default, |value| value as i8);
-    let year = field('Y').or(field('y').map(|year| CENTURY.start() + year));
-    let time = Time::new(small('H', 0), small('M', 0), small('S', 0), 0).ok()?;
-    let in_year = |year| {
-        let date = match field('j') {
-            Some(day) => Date::new(year, 1, 1).ok()?.with().day_of_year(day).build(),
-            None => Date::new(year, small('m', 1), small('d', 1)),
-        };
-        let local = date.ok()?.to_datetime(time);
-        fields
-            .iter()
-            .all(|&(letter, value)| date_field(letter, local) == value)
-            .then_some(local)
-    };
-    // If the text has no year, try a leap year and a common one. Any real date is in one of them.
-    in_year(year.unwrap_or(2000)).or_else(|| in_year(year.unwrap_or(2001)))
 }

@@ -9,8 +9,8 @@ fn numbering(format: &str, reset: Option<Reset>, digits: Option<u32>) -> Result<
     let style = Style {
         format: Some(format.into()),
         reset,
-        timezone: None,
         digits,
+        ..Style::default()
     };
     Numbering::new(&style, Key::derive("secret", "order"))
 }
@@ -111,6 +111,7 @@ fn what_people_type_is_read_and_a_mistake_is_named() {
         "ＯＲＤ\u{3000}２６１２２５－００Ｚｉ０",
     ] {
         let expected = Reading {
+            key: String::new(),
             text: issued.clone(),
             counter: 993,
             period: None,
@@ -209,6 +210,7 @@ fn any_accepted_style_gives_each_counter_and_period_a_text_of_its_own_that_reads
             assert_eq!(
                 numbering.read(&text),
                 Ok(Reading {
+                    key: String::new(),
                     text,
                     counter,
                     period
@@ -315,4 +317,87 @@ fn a_batch_prints_each_number_as_it_is_printed_alone() {
         }
         assert_eq!(String::from_utf8(printed).unwrap(), expected, "{format}");
     }
+}
+
+fn fiscal(format: &str, year_starts: &str) -> Result<Numbering, String> {
+    let style = Style {
+        format: Some(format.into()),
+        reset: Some(Reset::Year),
+        year_starts: Some(year_starts.into()),
+        ..Style::default()
+    };
+    Numbering::new(&style, Key::default())
+}
+
+#[test]
+fn a_year_that_begins_on_another_day_is_printed_and_read_as_the_year_of_that_day() {
+    let numbering = fiscal("{date:%Y}-{next_year:%y}/{id}", "4-6").unwrap();
+    assert_eq!(numbering.style.year_starts.as_deref(), Some("04-06"));
+    let text = |date: &str| numbering.text(7, date.parse().unwrap());
+    let texts = ["2026-04-05", "2026-04-06", "2027-01-01", "2100-01-01"].map(text);
+    assert_eq!(texts, ["2025-26/7", "2026-27/7", "2026-27/7", "2099-00/7"]);
+    assert_eq!(Reset::Year.show(20_260_406), "2026-27");
+    assert!(numbering.read("2026-28/7").is_err());
+
+    for format in ["%Y", "%y%m", "%Y%d", "%Y%j", "%y%m%d"] {
+        for start in ["01-02", "03-01", "04-06", "12-31"] {
+            let numbering = fiscal(&format!("{{date:{format}}}.{{id}}"), start).unwrap();
+            for day in jiff::civil::date(2027, 1, 1)
+                .series(jiff::Span::new().days(1))
+                .take(800)
+            {
+                let reading = numbering.read(&numbering.text(1, day.into())).unwrap();
+                assert_eq!(
+                    reading.period,
+                    numbering.period(day.into()),
+                    "{format} {start} {day}"
+                );
+            }
+        }
+    }
+    for wrong in ["02-29", "13-01", "April", "2026-04-01", ""] {
+        assert!(
+            fiscal("{date:%Y}{id}", wrong)
+                .unwrap_err()
+                .contains("04-01")
+        );
+    }
+}
+
+#[test]
+fn no_two_keys_and_values_print_alike_in_any_format_that_is_accepted() {
+    let mut random = fastrand::Rng::with_seed(18);
+    let local = formatted("{id}").local(NOW_MS);
+    let mut accepted = 0;
+    for _ in 0..600 {
+        let id = ["{id}", "{id:3}", "{id:base32}", "{id:base62}"];
+        let mut parts = vec!["{key}", id[random.usize(..id.len())]];
+        for extra in ["-", "1", "a", "－", "{date:%y}", "{check}"] {
+            parts.extend((random.u8(..3) == 0).then_some(extra));
+        }
+        random.shuffle(&mut parts);
+        let Ok(numbering) = numbering(&parts.concat(), None, None) else {
+            continue;
+        };
+        accepted += 1;
+        for _ in 0..60 {
+            let key: String = (0..random.usize(1..4))
+                .map(|_| {
+                    random
+                        .choice(['1', '2', '-', 'a', 'A', '京', '１'])
+                        .unwrap()
+                })
+                .collect();
+            let value = random.i64(1..200);
+            // A text that reads back as what made it cannot also be that of anything else.
+            let text = numbering.text_for(&key, value, local);
+            let reading = numbering.read(&text).unwrap();
+            assert_eq!(
+                (reading.key, reading.counter, reading.text),
+                (key, value, text),
+                "{parts:?}"
+            );
+        }
+    }
+    assert!((200..590).contains(&accepted), "{accepted}");
 }

@@ -21,6 +21,7 @@ use crate::catalog::Catalog;
 use crate::clock::Clock;
 use crate::counter::{self, Skip};
 use crate::lane::Lane;
+use crate::ledger::Ledger;
 use crate::sequence::Sequences;
 use crate::snowflake::Generators;
 use crate::store::{History, Step, StoreResult};
@@ -38,6 +39,7 @@ pub(crate) struct Recovery {
     pub catalog: Arc<Catalog>,
     pub generators: Arc<Generators>,
     pub sequences: Arc<Sequences>,
+    pub ledger: Arc<Ledger>,
     pub clock: Arc<Clock>,
     /// This node's lease on sections.
     pub lease: Duration,

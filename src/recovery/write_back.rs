@@ -1,4 +1,4 @@
-//! Writing back what this node knows and a store has lost: lanes, workers, tags and counters.
+//! Writing back what this node knows and a store has lost: lanes, workers, tags, counters and series.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -40,6 +40,9 @@ impl Recovery {
                 tracing::info!(done, of = tags.len(), "comparing the tags with the store");
             }
             self.mend_all(lane, find_losses(lane, part).await?).await?;
+        }
+        if lane.is_first {
+            self.ledger.write_back().await?;
         }
         Ok(())
     }

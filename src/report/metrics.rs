@@ -15,7 +15,6 @@ use super::seconds;
 use crate::catalog::ServedTag;
 use crate::lane::Lane;
 use crate::node::Node;
-use crate::tag::Mode;
 use crate::witness::Pair;
 
 /// No registered name has a slash, so these cannot be mistaken for tags.
@@ -46,7 +45,7 @@ impl Series {
         if let Some(left) = tag.level(now_ms).and_then(|level| level.seconds_left()) {
             self.seconds_left = Some(left.min(self.seconds_left.unwrap_or(left)));
         }
-        if matches!(tag.mode(), Some(Mode::Segment | Mode::Sequence)) {
+        if tag.has_counter() {
             let by_all = node.admin.forecasts.lock().get(&tag.name).map(|it| it.used);
             let used = tag
                 .used(tag.known_counter(now_ms))
@@ -285,6 +284,9 @@ fn lease_metrics(node: &Node, to: &mut Registry) {
     let left = seconds(node.sequences.lease_left_ms().unwrap_or(0));
     let lease = has_sequences.then_some((Labels::new(), left));
     gauges(to, "section_lease_seconds_left", help, lease);
-    let keys = [(Labels::new(), node.sequences.keys() as f64)];
+    let keys = [(
+        Labels::new(),
+        (node.sequences.keys() + node.ledger.keys()) as f64,
+    )];
     gauges(to, "sequence_keys", "The keys of sequences in memory", keys);
 }

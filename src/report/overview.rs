@@ -47,6 +47,8 @@ struct TagOverview {
     mode: String,
     description: String,
     retired: bool,
+    /// Whether it is an exact sequence.
+    exact: bool,
     /// Why this node cannot serve a tag that is not retired.
     error: Option<String>,
     /// The code of the error that this node's callers of the tag would get just now.
@@ -162,8 +164,11 @@ fn show(node: &Node, tag: &ServedTag, view: View) -> TagOverview {
         refuses: refusal(node, tag, &view).map(ErrorKind::code),
         used: match (layout, &view.forecast) {
             (Some(layout), _) => Some(layout.used(node.clock.now_ms())),
-            (None, Some(forecast)) => Some(forecast.used),
-            (None, None) => view.counter_value().map(|counter| tag.used(counter)),
+            // A forecast knows of the other lanes, but may be older than the counter.
+            (None, forecast) => view.counter_value().map(|counter| {
+                tag.used(counter)
+                    .max(forecast.as_ref().map_or(0.0, |it| it.used))
+            }),
         },
         ends: layout.and_then(|layout| text::rfc3339(layout.end_ms())),
         issued: tag.issued.load(Relaxed),
@@ -180,6 +185,7 @@ fn show(node: &Node, tag: &ServedTag, view: View) -> TagOverview {
         mode: view.mode,
         description: view.description,
         retired: view.retired,
+        exact: view.exact,
         counter: view.counter,
         limit: view.limit,
         reset: view.reset,
@@ -197,6 +203,12 @@ fn refusal(node: &Node, tag: &ServedTag, view: &View) -> Option<ErrorKind> {
         (Serving::Sequence(_), _) => {
             super::have_sequences_stopped(node).then_some(ErrorKind::StoreUnavailable)
         }
+        (Serving::Exact, _) => node
+            .lanes
+            .first
+            .health
+            .is_down()
+            .then_some(ErrorKind::StoreUnavailable),
         (_, Some(generator)) if generator.held().is_some() => None,
         (_, Some(generator)) => generator.failure().map(|error| error.kind()),
         _ if !is_empty => None,
@@ -214,7 +226,7 @@ fn remembered(tag: &ServedTag, now_ms: i64) -> View {
     };
     // Of a row that came by SQL, a node knows no counter before its first reservation.
     let is_known = row.companion.is_some() || tag.given().own.highest > 0;
-    let counts = definition.mode != Mode::Snowflake && is_known;
+    let counts = definition.mode != Mode::Snowflake && !definition.options.exact && is_known;
     View {
         counter: counts.then(|| tag.known_counter(now_ms).to_string()),
         ..View::defined(&row, &definition)

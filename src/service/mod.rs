@@ -6,6 +6,7 @@
 
 mod forward;
 mod forward_batch;
+mod key_file;
 mod keyring;
 mod operator;
 mod refusals;
@@ -23,6 +24,7 @@ use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 
 pub(crate) use forward::{Forward, Keys, PeerAnswer, Peers, SequenceCall};
+pub(crate) use key_file::raises_in;
 pub(crate) use keyring::Keyring;
 pub(crate) use operator::Operator;
 pub(crate) use refusals::Refusals;
@@ -31,9 +33,10 @@ pub(crate) use rights::Rights;
 pub(crate) use tls::Tls;
 pub(crate) use tokens::Keyrings;
 
-use crate::catalog::Serving;
+use crate::catalog::{ServedTag, Serving};
 use crate::config::TokenRole;
 use crate::issuer::{Issued, Target};
+use crate::ledger::{Numbers, Order};
 use crate::node::Node;
 use crate::run::Run;
 use crate::{Error, Result, key};
@@ -251,7 +254,30 @@ impl Service {
         run.map_err(|error| caller.screen(error))
     }
 
-    /// Begins a request for values of a sequence tag.
+    /// The tag, if it is an exact sequence. Its numbers then come from [`Self::numbers`].
+    pub async fn exact(&self, caller: &Caller<'_>, tag: &str) -> Result<Option<Arc<ServedTag>>> {
+        caller.require(Target::Tag(tag))?;
+        let found = self.node.issuer.exact(tag).await;
+        found.map_err(|error| caller.screen(error))
+    }
+
+    /// All of the order's numbers, or an error and none. A repeated order counts against no quota.
+    pub async fn numbers(
+        &self,
+        caller: &Caller<'_>,
+        tag: &ServedTag,
+        order: Order,
+    ) -> Result<Numbers> {
+        caller.require(Target::Tag(&tag.name))?;
+        let count = order.total();
+        let charge = caller.charge(count, count)?;
+        let numbers = self.node.issuer.numbers(tag, order).await;
+        let is_new = numbers.as_ref().is_ok_and(|numbers| !numbers.is_replay);
+        charge.settle(if is_new { count } else { 0 });
+        numbers
+    }
+
+    /// Begins a request for values of a sequence tag that is not exact.
     pub async fn sequence<'a>(
         &'a self,
         caller: &'a Caller<'a>,

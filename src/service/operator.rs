@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use jiff::civil::Date;
+
 use super::Rights;
 use crate::Result;
-use crate::admin::{Change, Parsed, Revised, TagHistory, View};
+use crate::admin::{Change, Imported, KeyPage, Parsed, Revised, TagHistory, View};
 use crate::config::TokenRole;
+use crate::ledger::{KeyState, Raise};
 use crate::node::Node;
 use crate::store::{Cursor, Page};
 use crate::tag::{Edit, Goal, Intent, TagSpec};
@@ -97,6 +100,46 @@ impl Operator {
     pub async fn parse(&self, name: &str, text: &str) -> Result<Parsed> {
         self.on(name, TokenRole::Read, self.node.admin.parse(name, text))
             .await
+    }
+
+    pub async fn read_key(&self, name: &str, key: &str, date: Option<Date>) -> Result<KeyState> {
+        self.on(
+            name,
+            TokenRole::Read,
+            self.node.admin.read_key(name, key, date),
+        )
+        .await
+    }
+
+    pub async fn list_keys(&self, name: &str, cursor: &str, limit: u32) -> Result<KeyPage> {
+        self.on(
+            name,
+            TokenRole::Read,
+            self.node.admin.list_keys(name, cursor, limit),
+        )
+        .await
+    }
+
+    pub async fn advance_key(&self, name: &str, raise: Raise) -> Result<KeyState> {
+        self.on(
+            name,
+            TokenRole::Admin,
+            self.node.admin.advance_key(name, raise, self.actor()),
+        )
+        .await
+    }
+
+    pub async fn import_keys(
+        &self,
+        name: &str,
+        raises: Vec<Raise>,
+        dry_run: bool,
+    ) -> Result<Imported> {
+        let import = self
+            .node
+            .admin
+            .import_keys(name, raises, dry_run, self.actor());
+        self.on(name, TokenRole::Admin, import).await
     }
 
     /// A page of the token's tags.

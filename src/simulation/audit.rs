@@ -3,6 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use super::invoices::Invoices;
+
 /// A set of IDs that must all differ: a mode, and a tag or key within it.
 pub type Space = (usize, &'static str);
 
@@ -18,12 +20,13 @@ pub struct Order {
 pub struct Summary {
     /// A hash of every answer.
     digest: u64,
-    /// How many answers there were of each mode.
-    pub answers: [usize; 3],
+    /// How many answers there were of each mode, and how many numbers of the exact sequence.
+    pub answers: [usize; 4],
 }
 
 #[derive(Default)]
 pub struct Audit {
+    pub invoices: Invoices,
     seen: HashSet<(Space, i64)>,
     /// The highest ID of any finished call.
     finished: HashMap<Order, i64>,
@@ -61,9 +64,10 @@ impl Audit {
     }
 
     pub fn verdict(&self) -> Result<Summary, String> {
+        let [segments, snowflakes, sequences] = self.answers;
         let summary = Summary {
             digest: self.digest.finish(),
-            answers: self.answers,
+            answers: [segments, snowflakes, sequences, self.invoices.numbers()],
         };
         self.fault.clone().map_or(Ok(summary), Err)
     }

@@ -4,6 +4,7 @@
 //! and `SIM_SEEDS=1234` replays one with its log.
 
 mod audit;
+mod invoices;
 mod link;
 mod losses;
 mod process;
@@ -49,6 +50,7 @@ fn run(seed: u64, plots: &[Plot], prepare: fn(&mut World)) -> Result<Summary, St
             world.disturb().await;
         }
         world.check_recovery().await;
+        world.check_invoices().await;
         world.verdict()
     })
 }
@@ -65,14 +67,16 @@ fn check_seeds(usual: &str, plots: &[Plot]) {
         .with_target(false)
         .finish();
     let _log = (seeds.end - seeds.start == 1).then(|| tracing::subscriber::set_default(log));
-    let mut answers = [0; 3];
+    let mut answers = [0; 4];
     for seed in seeds.clone() {
         let outcome = std::panic::catch_unwind(|| run(seed as u64, plots, |_| {}))
             .unwrap_or(Err("a panic".into()));
         let summary = outcome.unwrap_or_else(|fault| panic!("SIM_SEEDS={seed} fails: {fault}"));
         answers = std::array::from_fn(|mode| answers[mode] + summary.answers[mode]);
     }
-    println!("seeds {seeds:?}: {answers:?} answers of segments, snowflakes and sequences");
+    println!(
+        "seeds {seeds:?}: {answers:?} answers of segments, snowflakes, sequences and exact sequences"
+    );
     assert!(answers.iter().all(|&count| count > 0));
 }
 

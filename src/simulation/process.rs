@@ -77,6 +77,12 @@ impl Process {
             if self.host.is_running() && self.node.waits.is_started() {
                 let mode = fastrand::choice(MODES).unwrap();
                 tokio::spawn(self.clone().call(mode, audit.clone()));
+                // Several at once, so that they share a batch.
+                for _ in 0..fastrand::i32(-14..4) {
+                    let (process, audit) = (self.clone(), audit.clone());
+                    let place = audit.lock().invoices.pick();
+                    tokio::spawn(async move { process.invoice(place, &audit).await });
+                }
             }
         }
     }

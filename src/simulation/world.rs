@@ -27,6 +27,7 @@ tags = [
     { name = "order", step = 5, max_step = 40 },
     { name = "spare", step = 5, max_step = 40 },
     { name = "inbox", mode = "sequence", sections = 2, step = 4, max_step = 8 },
+    { name = "bill", mode = "sequence", exact = true },
     { name = "daily", step = 5, max_step = 40, reset = "day", format = "{date}{id:09}", timezone = "America/Los_Angeles" },
     { name = "coded", step = 5, max_step = 40, format = "7{id:09}" },
     { name = "event", mode = "snowflake", layout = "dense" },
@@ -101,6 +102,7 @@ impl World {
             audit: Arc::default(),
             rewinds: 0,
         };
+        world.audit.lock().invoices.may_skip = !matches!(plot, Plot::Faults | Plot::Witness);
         world.add_databases();
         if plot == Plot::Witness {
             let node = world.tool().node;
@@ -330,6 +332,34 @@ impl World {
             && self.databases.iter().any(has_alarmed)
         {
             self.audit.lock().fail("a false alarm".into());
+        }
+    }
+
+    /// Stops the callers, lets each request be retried until it is answered, and looks for gaps.
+    pub async fn check_invoices(&mut self) {
+        self.audit.lock().invoices.is_closed = true;
+        let deadline = Instant::now() + 30 * SECOND;
+        loop {
+            let unanswered = self.audit.lock().invoices.unanswered();
+            if unanswered.is_empty() {
+                break;
+            }
+            if Instant::now() > deadline {
+                return self
+                    .audit
+                    .lock()
+                    .fail("a stall: an exact sequence gave no number".into());
+            }
+            let process = &self.processes[fastrand::usize(..self.processes.len())];
+            let retries = unanswered
+                .iter()
+                .map(|&place| process.invoice(place, &self.audit));
+            futures_util::future::join_all(retries).await;
+            sleep(millis(50)).await;
+        }
+        let mut audit = self.audit.lock();
+        if let Err(fault) = audit.invoices.check_no_gap() {
+            audit.fail(fault);
         }
     }
 

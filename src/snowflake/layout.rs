@@ -60,6 +60,32 @@ pub(crate) struct Decoded {
     pub fields: Vec<(String, u64)>,
 }
 
+/// A layout, as the API shows it.
+#[derive(Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
+pub(crate) struct LayoutView {
+    name: String,
+    /// The Unix millisecond at which the field `time` is 0.
+    epoch_ms: i64,
+    /// How many milliseconds one step of that field is.
+    tick_ms: i64,
+    /// When it runs out. Null past the year 9999.
+    ends: Option<String>,
+    /// From the highest bits to the lowest.
+    fields: Vec<FieldView>,
+}
+
+#[derive(Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
+struct FieldView {
+    name: String,
+    bits: u32,
+    /// How many bits lie below it.
+    shift: u32,
+    /// Null for the time, the worker and the sequence.
+    constant: Option<i64>,
+}
+
 fn in_order<S: serde::Serializer>(fields: &[(String, u64)], to: S) -> Result<S::Ok, S::Error> {
     to.collect_map(fields.iter().map(|(name, value)| (name, value)))
 }
@@ -160,6 +186,32 @@ impl Layout {
     pub fn compose(&self, tick: u64, worker: i64, sequence: u64) -> i64 {
         let stamp = tick << self.time.shift | sequence << self.sequence.shift;
         stamp as i64 | worker << self.worker.shift | self.constants
+    }
+
+    /// The least and the greatest ID that can carry a time from `from_ms` up to, but not including,
+    /// `to_ms`. `None` if the layout has no such time.
+    pub fn bounds(&self, from_ms: i64, to_ms: i64) -> Option<(i64, i64)> {
+        let first = self.tick_at(from_ms).unwrap_or(0);
+        let last = self.tick_at(to_ms - 1)?.min(self.end_tick - 1);
+        let below_time = (1 << self.time.shift) - 1;
+        let at = |tick| self.compose(tick, 0, 0);
+        (from_ms < to_ms && first <= last).then(|| (at(first) & !below_time, at(last) | below_time))
+    }
+
+    pub fn view(&self) -> LayoutView {
+        let field = |(field, place): (&Field, Place)| FieldView {
+            name: field.name.clone(),
+            bits: place.bits,
+            shift: place.shift,
+            constant: (![TIME, WORKER, SEQUENCE].contains(&&*field.name)).then_some(field.constant),
+        };
+        LayoutView {
+            name: self.name.clone(),
+            epoch_ms: self.epoch_ms,
+            tick_ms: self.tick_ms,
+            ends: text::rfc3339(self.end_ms()),
+            fields: places(&self.fields).map(field).collect(),
+        }
     }
 
     /// Takes an ID apart. It accepts all 64 bits, since other generators use the sign bit too.

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(crate) use generator::{Generator, Leasing};
-pub(crate) use layout::Decoded;
+pub(crate) use layout::{Decoded, LayoutView};
 pub(crate) use spec::{LayoutSpec, Setup, Setups, workers};
 
 use crate::{Result, text};

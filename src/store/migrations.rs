@@ -10,14 +10,14 @@ use super::driver::{Driver, Row};
 use crate::secret::random_token;
 
 /// How many there are. Their versions count from 1.
-const COUNT: usize = 6;
+const COUNT: usize = 7;
 /// The script of each migration, for one kind of database.
 pub(super) type Scripts = [&'static str; COUNT];
 
 /// The [`Scripts`] in one folder of `migrations/`.
 macro_rules! scripts {
     ($folder:literal) => {
-        scripts!($folder: "0001_first", "0002_sequences", "0003_recovery", "0004_lanes", "0005_secret", "0006_records")
+        scripts!($folder: "0001_first", "0002_sequences", "0003_recovery", "0004_lanes", "0005_secret", "0006_records", "0007_ledger")
     };
     ($folder:literal: $($file:literal),*) => {
         [$(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/migrations/", $folder, "/", $file, ".sql"))),*]

@@ -6,6 +6,7 @@
 //! | Part | Job |
 //! |---|---|
 //! | `traits` | what a store can do, in one narrow trait for each job |
+//! | `ledger` | the same for exact sequences, with their rows |
 //! | `sql` | the statements behind those traits, shared by every database |
 //! | `driver` | what differs between databases |
 //! | `memory` | a store without a database, for the simulation |
@@ -17,6 +18,7 @@ mod driver;
 mod error;
 mod examination;
 mod fence;
+mod ledger;
 mod location;
 #[cfg(test)]
 pub(crate) mod memory;
@@ -33,6 +35,7 @@ use std::time::Duration;
 
 pub(crate) use error::{Retry, StoreError, StoreResult};
 pub(crate) use examination::{Examination, Scope};
+pub(crate) use ledger::{Basis, Batch, Found, LedgerStore, NumberRow, Record, Series};
 use location::Kind;
 pub(crate) use location::Location;
 pub(crate) use page::{Cursor, PAGE, Page, every_tag};

@@ -15,13 +15,30 @@
 //! In format 4, a store names Leaf's table. Its `min_format` is then 41, or 42 for a lane. With a
 //! witness, its digit is 8, or 9 for a lane. So no process can overlook the name and use `leaf_alloc`.
 //! A [`Stamp`] has the number that the store would have without the name.
+//!
+//! In format 5, a store has exact sequences. Its `min_format` is any of the above, followed by the
+//! digits 50, which every earlier release refuses. A [`Stamp`] has the number without them.
 
 /// The version of the stored format of a store that has every ID.
 pub(super) const PLAIN_FORMAT: i64 = 1;
 /// The version of the stored format of a lane.
 pub(super) const LANE_FORMAT: i64 = 2;
-/// The version of the stored format of a store that names Leaf's table. It is the latest.
+/// The version of the stored format of a store that names Leaf's table.
 const NAMED_TABLE_FORMAT: i64 = 4;
+/// The version of the stored format of a store that has exact sequences. It is the latest.
+const LEDGER_FORMAT: i64 = 5;
+
+/// The column `min_format` of a store that has exact sequences, given what it would be without.
+pub(super) fn with_ledger(min_format: i64) -> i64 {
+    min_format
+        .saturating_mul(100)
+        .saturating_add(LEDGER_FORMAT * 10)
+}
+
+/// The reverse of [`with_ledger`], if the column is that of such a store.
+pub(super) fn without_ledger(stored: i64) -> Option<i64> {
+    Some(stored / 100).filter(|&format| format > 0 && with_ledger(format) == stored)
+}
 
 /// The column `min_format` of a store that names Leaf's table, given its stamp's.
 pub(super) fn with_table(min_format: i64) -> i64 {
@@ -130,7 +147,7 @@ impl Stamp {
                 "the store is one of several lanes; list them all under [[lanes]]".into()
             }
             None => format!(
-                "the store needs format {} and this release has {NAMED_TABLE_FORMAT}; upgrade idmint",
+                "the store needs format {} and this release has {LEDGER_FORMAT}; upgrade idmint",
                 self.min_format
             ),
         }

@@ -8,9 +8,9 @@ use std::ops::Range;
 use async_trait::async_trait;
 
 use super::{
-    Companion, Cursor, EntryRow, Examination, History, LaneRow, Leaf, Member, NewCompanion,
-    NodeRow, OwedSkips, Page, PeriodRow, Sample, Scope, SectionRow, Slot, Stamp, Step, StoreInfo,
-    StoreResult, TagChange, TagRead, TagRow,
+    Basis, Companion, Cursor, EntryRow, Examination, History, LaneRow, Leaf, LedgerStore, Member,
+    NewCompanion, NodeRow, NumberRow, OwedSkips, Page, PeriodRow, Sample, Scope, SectionRow, Slot,
+    Stamp, Step, StoreInfo, StoreResult, TagChange, TagRead, TagRow,
 };
 
 /// Everything that a store can do, apart from the writes of [`GrantStore`].
@@ -24,6 +24,7 @@ pub(crate) trait Store:
     + HistoryStore
     + LaneStore
     + RecordStore
+    + LedgerStore
 {
 }
 
@@ -86,6 +87,9 @@ pub(crate) trait GrantStore: Send + Sync {
         from: &PeriodRow,
         to: &PeriodRow,
     ) -> StoreResult<bool>;
+
+    /// Like [`LedgerStore::insert_numbers`], for numbers that callers are to get.
+    async fn claim_numbers(&self, basis: &Basis, rows: &[NumberRow]) -> StoreResult<bool>;
 
     /// Writes `slot`, if its row is still as `seen`, or still missing.
     async fn claim_slot(&self, seen: Option<&Slot>, slot: &Slot) -> StoreResult<bool>;

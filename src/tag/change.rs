@@ -3,7 +3,7 @@
 use super::spec::TagSpec;
 use super::stored::{
     DEFAULT_LAYOUT, DEFAULT_SECTIONS, Definition, FallbackBound, MAX_LIMIT, MAX_SECTIONS, Mode,
-    Options, check_style,
+    Options, check_key, check_style,
 };
 use crate::number::{Key, Numbering, Period, Style};
 use crate::store::{TagChange, TagRow};
@@ -36,7 +36,7 @@ impl TagSpec {
     /// Checks what can be checked without the store.
     pub(crate) fn check(&self) -> Result<(), String> {
         self.check_mode()?;
-        check_style(&self.style, self.mode, self.fallback.is_some())?;
+        check_style(&self.style, self.mode, self.exact, self.fallback.is_some())?;
         self.check_ranges()?;
         let description = &self.description;
         if description.chars().count() > MAX_DESCRIPTION_CHARS || description.contains('\0') {
@@ -59,7 +59,22 @@ impl TagSpec {
             ("fallback", self.fallback.is_some(), mode == Mode::Segment),
             ("layout", self.layout.is_some(), mode == Mode::Snowflake),
             ("sections", self.sections.is_some(), mode == Mode::Sequence),
-        ])
+            ("exact", self.exact, mode == Mode::Sequence),
+        ])?;
+        let for_ranges = [
+            ("step", self.step),
+            ("max_step", self.max_step),
+            ("sections", self.sections),
+        ];
+        match for_ranges
+            .iter()
+            .find(|(_, value)| self.exact && value.is_some())
+        {
+            Some((field, _)) => Err(format!(
+                "{field} does not apply to an exact sequence, which reserves nothing ahead"
+            )),
+            None => Ok(()),
+        }
     }
 
     fn check_ranges(&self) -> Result<(), String> {
@@ -89,7 +104,9 @@ impl TagSpec {
         if self.style.is_plain() {
             return Ok(None);
         }
-        Numbering::new(&self.style, Key::default()).map(Some)
+        let numbering = Numbering::new(&self.style, Key::default())?;
+        check_key(&numbering, self.exact)?;
+        Ok(Some(numbering))
     }
 
     /// The style as it is stored. One that is not valid stays as it is.
@@ -148,6 +165,7 @@ pub(super) fn fixed_difference(spec: &TagSpec, old: &Definition) -> Option<Strin
     let (field, value) = match old.mode {
         mode if mode != spec.mode => ("mode", mode.name().into()),
         Mode::Snowflake if options.layout() != layout => ("layout", options.layout().into()),
+        _ if options.exact != spec.exact => ("field exact", options.exact.to_string()),
         Mode::Sequence if options.sections() != sections => {
             ("sections", options.sections().to_string())
         }
@@ -167,6 +185,7 @@ fn style_difference(new: &Style, old: &Style) -> Option<(&'static str, String)> 
             ("format", style.format.as_deref().map(quoted)),
             ("reset", style.reset.map(|reset| reset.name().into())),
             ("timezone", style.timezone.clone()),
+            ("year_starts", style.year_starts.clone()),
             (
                 "scramble",
                 style.digits.map(|digits| format!("{digits} digits")),
@@ -203,11 +222,13 @@ pub(super) fn to_spec(
         layout: is_snowflake.then(|| spec.layout.as_deref().unwrap_or(DEFAULT_LAYOUT).into()),
         fallback: spec.fallback.is_some(),
         fallback_bound: fallback_bound(spec, old, node)?,
-        step: (!is_snowflake).then(|| spec.step_or_default()),
-        sections: is_sequence.then(|| spec.sections.unwrap_or(DEFAULT_SECTIONS)),
+        step: (!is_snowflake && !spec.exact).then(|| spec.step_or_default()),
+        sections: (is_sequence && !spec.exact).then(|| spec.sections.unwrap_or(DEFAULT_SECTIONS)),
         format: style.format,
         reset: style.reset,
         timezone: style.timezone,
+        year_starts: style.year_starts,
+        exact: spec.exact,
         scramble: old.scramble,
         registered_ms,
         advanced: old.advanced.clone(),

@@ -16,6 +16,11 @@ use crate::store::{
 use crate::text::quoted;
 use crate::{Error, ErrorKind, Result};
 
+/// The version of every release that knows no exact sequences.
+const VERSION_WITHOUT_LEDGER: &str = "0.1.0";
+/// A node that has sent no heartbeat for this long is taken to have stopped.
+const SILENCE_MS: i64 = 10_000;
+
 /// What registering does to a tag that exists.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Intent {
@@ -96,6 +101,9 @@ impl Registry<'_> {
                 // Adopting does not say whether it wrote, so it counts as an attempt that was lost.
                 (None, _) if exists => adopt(self.store, name).await.map(|()| false)?,
                 (None, _) => {
+                    if spec.exact {
+                        self.store.open_ledger().await?;
+                    }
                     let inserted = self.insert_companion(spec, &change).await?;
                     begun_at = inserted.then_some(0);
                     inserted
@@ -302,8 +310,24 @@ impl Registry<'_> {
         }
         match spec.mode {
             Mode::Segment if spec.style.is_plain() => self.check_fit("biz_tag", name).await,
+            Mode::Sequence if spec.exact => self.check_no_earlier_release().await,
             _ => Ok(()),
         }
+    }
+
+    /// The first exact sequence fences such nodes, which would stop all that they serve.
+    async fn check_no_earlier_release(&self) -> Result<()> {
+        let mut nodes = self.store.nodes().await?;
+        let since_ms = self.node.store_ms() - SILENCE_MS;
+        nodes.retain(|node| node.version == VERSION_WITHOUT_LEDGER && node.seen_ms > since_ms);
+        let Some(node) = nodes.first() else {
+            return Ok(());
+        };
+        Err(ErrorKind::BadConfig.with(format!(
+            "an exact sequence would stop the nodes of an earlier release, which would recover it wrongly. \
+             {} of them are running, such as {}:{} with {}; upgrade them first",
+            nodes.len(), node.host, node.port, node.version
+        )))
     }
 
     async fn other_case(&self, name: &str) -> Result<Option<String>> {

@@ -91,7 +91,7 @@ impl Registry<'_> {
         Ok(plans)
     }
 
-    /// `None` for a tag that is half made, needs a scramble key, or would be refused.
+    /// `None` for a tag that is half made, needs a scramble key or a fence, or would be refused.
     fn plan_one(&self, place: usize, goal: &Goal, mut read: TagRead) -> Option<Plan> {
         let row = &mut read.row;
         let tag = Definition::of(&row.name, row.companion.as_ref()).ok()?;
@@ -103,7 +103,7 @@ impl Registry<'_> {
             Goal::Put(spec) if is_new => {
                 spec.check_new().ok()?;
                 let is_alone = read.lookalike.is_none() && self.node.near(&spec.name).is_none();
-                if !is_alone || spec.style.digits.is_some() {
+                if !is_alone || spec.style.digits.is_some() || spec.exact {
                     return None;
                 }
                 let change = change::to_spec(spec, row, &tag.options, self.node).ok()?;

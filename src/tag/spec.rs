@@ -7,7 +7,7 @@ use crate::number::{Reset, Style};
 use crate::{ErrorKind, Result, value};
 
 /// The fields that a user may set.
-pub(crate) const FIELDS: [&str; 16] = [
+pub(crate) const FIELDS: [&str; 18] = [
     "name",
     "mode",
     "description",
@@ -24,6 +24,8 @@ pub(crate) const FIELDS: [&str; 16] = [
     "reset",
     "timezone",
     "scramble",
+    "year_starts",
+    "exact",
 ];
 /// Fields that only a shown tag has. An edit ignores them, so that a shown tag can be sent back.
 pub(crate) const READ_ONLY: [&str; 4] = ["counter", "forecast", "period", "retired"];
@@ -49,6 +51,7 @@ pub struct TagSpec {
     pub(crate) layout: Option<String>,
     pub(crate) fallback: Option<String>,
     pub(crate) sections: Option<i64>,
+    pub(crate) exact: bool,
     pub(crate) style: Style,
 }
 
@@ -81,6 +84,13 @@ impl TagSpec {
     #[must_use]
     pub fn sections(mut self, sections: i64) -> Self {
         self.sections = Some(sections);
+        self
+    }
+
+    /// Makes a sequence tag store each number before it answers, so that its keys rise by exactly 1.
+    #[must_use]
+    pub fn exact(mut self, exact: bool) -> Self {
+        self.exact = exact;
         self
     }
 
@@ -155,7 +165,8 @@ impl TagSpec {
         self
     }
 
-    /// Starts a segment tag's counter again in each period, which its format must show.
+    /// Starts the counter of a segment tag or an exact sequence again in each period,
+    /// which its format must show.
     #[must_use]
     pub fn reset(mut self, reset: Reset) -> Self {
         self.style.reset = Some(reset);
@@ -166,6 +177,13 @@ impl TagSpec {
     #[must_use]
     pub fn timezone(mut self, timezone: impl Into<String>) -> Self {
         self.style.timezone = Some(timezone.into());
+        self
+    }
+
+    /// The month and the day on which a year begins, such as `04-01`, for a tag that resets each year.
+    #[must_use]
+    pub fn year_starts(mut self, month_and_day: impl Into<String>) -> Self {
+        self.style.year_starts = Some(month_and_day.into());
         self
     }
 
@@ -195,6 +213,8 @@ impl TagSpec {
             json!(self.style.reset),
             json!(self.style.timezone),
             json!(self.style.digits),
+            json!(self.style.year_starts),
+            json!(self.exact.then_some(true)),
         ];
         FIELDS
             .into_iter()
@@ -234,6 +254,10 @@ impl TagSpec {
                 .transpose()
                 .map(|reset| self.style.reset = reset),
             "timezone" => text().map(|zone| self.style.timezone = zone),
+            "year_starts" => text().map(|day| self.style.year_starts = day),
+            "exact" => given
+                .map_or(Ok(false), value::boolean)
+                .map(|exact| self.exact = exact),
             "scramble" => given
                 .map(digits)
                 .transpose()

@@ -95,6 +95,10 @@ pub(crate) struct Options {
     pub timezone: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scramble: Option<Scramble>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub year_starts: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub exact: bool,
     /// When a tag with business numbers was first registered, by the store's clock.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub registered_ms: Option<i64>,
@@ -177,6 +181,7 @@ impl Options {
             format: self.format.clone(),
             reset: self.reset,
             timezone: self.timezone.clone(),
+            year_starts: self.year_starts.clone(),
             digits: self.scramble.map(|scramble| scramble.digits),
         }
     }
@@ -187,9 +192,10 @@ impl Options {
         if style.is_plain() {
             return Ok(None);
         }
-        check_style(&style, mode, self.fallback_bound.is_some())?;
+        check_style(&style, mode, self.exact, self.fallback_bound.is_some())?;
         let key = self.scramble.map(|scramble| scramble.key);
         let numbering = Numbering::new(&style, key.unwrap_or_default())?;
+        check_key(&numbering, self.exact)?;
         Ok(Some(Arc::new(numbering)))
     }
 
@@ -311,6 +317,7 @@ impl Definition {
             warm: options.warm,
             layout: options.layout.clone(),
             fallback: options.fallback().map(|fallback| fallback.layout.clone()),
+            exact: options.exact,
             style: options.style(),
         }
     }
@@ -368,15 +375,38 @@ pub(crate) fn prevails(name: &str, a: &Companion, b: &Companion) -> Option<bool>
 }
 
 /// Fails if a field of the style does not go with the tag's mode, or with its fallback.
-pub(super) fn check_style(style: &Style, mode: Mode, has_fallback: bool) -> Result<(), String> {
-    mode.check_fields(&[
-        ("format", style.format.is_some(), mode != Mode::Sequence),
-        ("timezone", style.timezone.is_some(), mode != Mode::Sequence),
-        ("reset", style.reset.is_some(), mode == Mode::Segment),
-        ("scramble", style.digits.is_some(), mode == Mode::Segment),
-    ])?;
+pub(super) fn check_style(
+    style: &Style,
+    mode: Mode,
+    is_exact: bool,
+    has_fallback: bool,
+) -> Result<(), String> {
+    let prints = mode != Mode::Sequence || is_exact;
+    let resets = mode == Mode::Segment || is_exact;
+    let checked = mode.check_fields(&[
+        ("format", style.format.is_some(), prints),
+        ("timezone", style.timezone.is_some(), prints),
+        ("reset", style.reset.is_some(), resets),
+        ("year_starts", style.year_starts.is_some(), resets),
+    ]);
+    checked.map_err(|fault| {
+        if prints {
+            fault
+        } else {
+            format!("{fault}, unless it is exact")
+        }
+    })?;
+    mode.check_fields(&[("scramble", style.digits.is_some(), mode == Mode::Segment)])?;
     if has_fallback && !style.is_plain() {
         return Err("fallback cannot go with format, reset or scramble".into());
+    }
+    Ok(())
+}
+
+/// Fails if the format has a key, and the tag has none to put there.
+pub(super) fn check_key(numbering: &Numbering, is_exact: bool) -> Result<(), String> {
+    if numbering.has_key() && !is_exact {
+        return Err("format has {key}, which only an exact sequence can print".into());
     }
     Ok(())
 }

@@ -5,13 +5,14 @@ use futures_util::future::BoxFuture;
 
 use super::{Pair, Side};
 use crate::store::{
-    GrantStore, Member, PeriodRow, SectionRow, Slot, StoreError, StoreResult, TagRow,
+    Basis, GrantStore, Member, NumberRow, PeriodRow, SectionRow, Slot, StoreError, StoreResult,
+    TagRow,
 };
 
 /// A grant counts only if both sides confirm it within this time. A slower one could span a loss on
 /// each side and the whole repair between them. It is no setting, because every node's repair must
 /// outlast every other node's grant.
-const WINDOW_MS: i64 = 3_000;
+pub(super) const WINDOW_MS: i64 = 3_000;
 /// After this, no grant that was under way counts. The tenth is for clocks that run at different rates.
 pub(super) const WAIT_MS: i64 = WINDOW_MS * 11 / 10;
 
@@ -127,6 +128,11 @@ impl GrantStore for Pair {
         to: &PeriodRow,
     ) -> StoreResult<bool> {
         self.grant(|side| side.grants.reserve_period(seen, from, to))
+            .await
+    }
+
+    async fn claim_numbers(&self, basis: &Basis, rows: &[NumberRow]) -> StoreResult<bool> {
+        self.grant(|side| Box::pin(side.insert_numbers(basis, rows)))
             .await
     }
 

@@ -11,6 +11,7 @@
 //! | `grants` | the writes that need both sides |
 //! | `agree` | the read that brings the sides together |
 //! | `tags`, `periods`, `workers`, `sections` | each kind of row |
+//! | `ledger`, `ledger_mends` | the numbers of exact sequences, which are copied and never wasted |
 //! | `evidence`, `repair` | noticing lost writes, and mending the rows that nobody reads |
 //! | `commands` | what operators do to a pairing |
 
@@ -18,6 +19,8 @@ mod agree;
 mod commands;
 mod evidence;
 mod grants;
+mod ledger;
+mod ledger_mends;
 mod pairing;
 mod periods;
 mod records;

@@ -122,8 +122,15 @@ impl Pair {
         self.lanes().await?;
         self.repair_workers().await?;
         let mut next = Some(Cursor::START);
+        let mut exact_tags = BTreeSet::new();
         while let Some(after) = next {
-            next = self.compare_page(&after).await?;
+            next = self.compare_page(&after, &mut exact_tags).await?;
+        }
+        if !exact_tags.is_empty() {
+            self.repair_batches().await?;
+        }
+        for tag in exact_tags {
+            self.repair_series(&tag).await?;
         }
         for (side, before) in self.sides().into_iter().zip(before) {
             let writes = side.mends() - before;
@@ -145,8 +152,13 @@ impl Pair {
         Ok(())
     }
 
-    /// Compares the tags that follow `after`, and returns where to go on.
-    async fn compare_page(&self, after: &Cursor) -> StoreResult<Option<Cursor>> {
+    /// Compares the tags that follow `after`, and returns where to go on. It adds those that are exact
+    /// sequences to `exact_tags`.
+    async fn compare_page(
+        &self,
+        after: &Cursor,
+        exact_tags: &mut BTreeSet<String>,
+    ) -> StoreResult<Option<Cursor>> {
         let (mut store, mut witness) = self
             .on_both(|side| {
                 if side.is_store() {
@@ -165,8 +177,12 @@ impl Pair {
             });
         }
         self.mend_tags(&store.items, &witness.items).await?;
-        self.mend_their_counters(store.items.iter().chain(&witness.items))
-            .await?;
+        let rows = || store.items.iter().chain(&witness.items);
+        self.mend_their_counters(rows()).await?;
+        let is_exact = |row: &&TagRow| {
+            Definition::of(&row.name, row.companion.as_ref()).is_ok_and(|tag| tag.options.exact)
+        };
+        exact_tags.extend(rows().filter(is_exact).map(|row| row.name.clone()));
         Ok(next)
     }
 
@@ -189,8 +205,10 @@ impl Pair {
         for row in rows {
             // Where a tag of a later release keeps its counters, only that release knows.
             match Definition::of(&row.name, row.companion.as_ref()) {
+                Ok(tag) if tag.options.reset.is_some() || tag.options.exact => {
+                    with_periods.insert(&*row.name)
+                }
                 Ok(tag) if tag.mode == Mode::Sequence => with_sections.insert(&*row.name),
-                Ok(tag) if tag.options.reset.is_some() => with_periods.insert(&*row.name),
                 _ => continue,
             };
         }

@@ -162,7 +162,9 @@ fn of_racing_registrations_one_wins_whole() {
         assert_eq!(won.len(), 1, "{answers:?}");
         lost.iter()
             .for_each(|answer| answer.problem(409, "tag_exists", &name));
-        assert_eq!(nodes[0].admin_get(&format!("/tags/{name}")), won[0].json());
+        let mut shown = nodes[0].admin_get(&format!("/tags/{name}"));
+        shown.as_object_mut().unwrap().remove("forecast");
+        assert_eq!(shown, won[0].json());
     }
 }
 

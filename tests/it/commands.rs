@@ -32,9 +32,9 @@ fn tag_commands_change_the_store_that_they_name() {
         assert!(run("tag show order").out().contains("counter      300\n"));
         assert_eq!(
             run("tag list").out(),
-            "NAME   MODE       COUNTER  STEP  LAYOUT   DESCRIPTION\n\
-             order  segment    300      1000  -        -\n\
-             订单   snowflake  -        -     js-safe  事件\n"
+            "NAME   MODE       COUNTER  STEP  LAYOUT   DESCRIPTION  USED  LEFT  RUNS_OUT\n\
+             order  segment    300      1000  -        -            6%    4701  -\n\
+             订单   snowflake  -        -     js-safe  事件         -     -     -\n"
         );
         run("tag retire order").out();
         run("next order").fails(1, "tag_retired");

@@ -261,6 +261,7 @@ fn the_decoder_takes_an_id_apart_in_the_chosen_layout() {
         ("9", ""),
         ("EV-12/5", "digits alone"),
     ] {
+        browser.run("document.querySelector('#decode-id').value = ''");
         browser.type_in("#decode-id", &format!("{text}{ENTER}"));
         browser.until_shown(
             if words.is_empty() {

@@ -105,7 +105,7 @@ fn an_error_is_in_the_pages_language_beside_its_field_also_on_a_phone() {
     for (name, field, value, words) in [
         ("order", "name", "", "已"),
         ("a/b", "name", "", "128"),
-        ("new", "step", "0", "2,147,483,647"),
+        ("new", "step", "3000000000", "2,147,483,647"),
         ("new", "max_count", "0", "1"),
         ("new", "format", "ORD", "{id}"),
         ("new", "timezone", "Mars/Base", "Asia/Shanghai"),

@@ -338,8 +338,15 @@ fn the_images_build_context_has_every_file_that_the_manifest_and_the_sources_nam
         let built = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
         let built = built.replace("include_bytes!(", "include_str!(");
         for rest in built.split("include_str!(").skip(1) {
-            let file = source.with_file_name(rest.split('"').nth(1).unwrap());
-            assert!(file.is_file(), ".dockerignore leaves out {file:?}");
+            let mut texts = rest.split('"').skip(1).step_by(2);
+            let file = match texts.next().unwrap() {
+                // The name is put together, and its folder comes next.
+                "CARGO_MANIFEST_DIR" => {
+                    context.path().join(texts.next().unwrap().trim_matches('/'))
+                }
+                name => source.with_file_name(name),
+            };
+            assert!(file.exists(), ".dockerignore leaves out {file:?}");
             included += 1;
         }
     }

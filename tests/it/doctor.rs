@@ -69,7 +69,7 @@ fn a_store_that_cannot_be_reached_or_written_is_named_with_its_remedy() {
     database.sql(&format!(
         "CREATE USER reader@'%' IDENTIFIED BY 'p@ss/w0rd'; GRANT SELECT, INSERT, UPDATE ON {name}.* TO reader@'%'"
     ));
-    let lacks = "lacks DELETE on idmint_node, DELETE on idmint_owner; GRANT";
+    let lacks = "lacks DELETE on idmint_node, DELETE on idmint_owner, DELETE on idmint_number";
     assert_faults(
         &Setup::new(&url.replace("app:", "reader:")),
         &[("fail grants", lacks)],

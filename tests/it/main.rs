@@ -4,6 +4,7 @@ mod support;
 
 mod admin;
 mod apply;
+mod bounds;
 mod client;
 mod clocks;
 mod cluster;
@@ -14,6 +15,9 @@ mod console_changes;
 mod console_faults;
 mod deploy;
 mod doctor;
+mod exact;
+mod exact_faults;
+mod exact_keys;
 mod fallback;
 mod forecast;
 mod history;

@@ -2,13 +2,14 @@
 
 use crate::support::*;
 
-const TABLES: [&str; 6] = [
+const TABLES: [&str; 7] = [
     "idmint_store",
     "idmint_catalog",
     "idmint_recovery",
     "idmint_tag",
     "idmint_section",
     "idmint_worker",
+    "idmint_number",
 ];
 
 /// Empties each table in turn under a running node, and mends it.

@@ -524,3 +524,15 @@ fn a_store_that_names_leafs_table_fences_the_release_that_would_use_another() {
     let refusal = database.node().binary(&Old.binary()).refusal();
     assert!(refusal.contains("upgrade idmint"), "{refusal}");
 }
+
+#[test]
+#[ignore = "needs the previous release's binary; `tests/run --all` runs it"]
+fn an_exact_sequence_is_refused_while_the_old_release_runs_and_then_fences_it() {
+    let database = Database::mysql();
+    let old = database.node().binary(&Old.binary()).start();
+    let add = "tag add invoice --mode sequence --exact";
+    run(&database, add).fails(1, "upgrade them first");
+    let old = old.stop();
+    run(&database, add).out();
+    assert!(old.refusal().contains("upgrade idmint"));
+}

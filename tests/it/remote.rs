@@ -3,7 +3,7 @@
 use crate::support::*;
 
 /// A team's machine. It has a token, and no way to the database.
-fn workstation(node: &Node, token: &str) -> Setup {
+pub fn workstation(node: &Node, token: &str) -> Setup {
     let setup = Setup::new("")
         .without("IDMINT_DATABASE_URL")
         .without("IDMINT_ADMIN_TOKEN");
@@ -96,7 +96,9 @@ fn apply_takes_several_files_prunes_within_a_prefix_and_checks_for_drift() {
 
         assert_eq!(ops.run(apply).out(), drift.out);
         assert_eq!(ci.run(&format!("{apply} --check")).out(), "");
-        assert_eq!(node.admin_get("/overview")["total"], 122);
+        until("the node has every tag", || {
+            node.admin_get("/overview")["total"] == 122
+        });
         ops.write("b.toml", "[[tags]]\nname = 'PAY.order'");
         ops.run(apply).fails(1, "both a.toml and b.toml");
     }

@@ -128,7 +128,7 @@ fn advance_limit_and_retirement_apply_to_every_key() {
     let database = Database::shared();
     let node = database.node().set("lease", "60s").start();
     let tag = json!({"name": "inbox", "mode": "sequence", "sections": 2, "step": 10, "start": 5});
-    assert_eq!(node.register(tag.clone())["sections"], 2);
+    assert_eq!(node.register(tag)["sections"], 2);
     assert_eq!(node.id("/sequence/inbox/ann"), 5);
     node.admin("POST", "/tags/inbox/advance", json!({"to": 700}))
         .expect(200);
@@ -147,7 +147,7 @@ fn advance_limit_and_retirement_apply_to_every_key() {
     node.retire("inbox");
     node.get("/sequence/inbox/ann")
         .problem(410, "tag_retired", "inbox");
-    node.register(tag);
+    node.register(json!({"name": "inbox", "limit": null}));
     assert!(node.id("/sequence/inbox/ann") > 702);
 }
 

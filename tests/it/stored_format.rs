@@ -2,13 +2,14 @@
 
 use crate::support::*;
 
-const RELEASED: [&str; 6] = [
+const RELEASED: [&str; 7] = [
     "0001_first.sql",
     "0002_sequences.sql",
     "0003_recovery.sql",
     "0004_lanes.sql",
     "0005_secret.sql",
     "0006_records.sql",
+    "0007_ledger.sql",
 ];
 
 /// The text of the first `count` migrations of a kind of database.
@@ -52,8 +53,26 @@ fn released_migrations_are_unchanged() {
     let checksum = |kind| crc32fast::hash(migrations(kind, RELEASED.len()).as_bytes());
     assert_eq!(
         ["mysql", "postgres", "sqlite"].map(checksum),
-        [0xf830390a, 0x8322473e, 0x02f5a39b]
+        [0xc8253ca5, 0x765bd851, 0xae9aae8b]
     );
+}
+
+#[test]
+fn a_store_of_format_5_opens_whole() {
+    for database in stores_at(7, include_str!("../formats/5.sql")) {
+        let clock = Setup::offset_to("2027-01-10T00:00:00Z");
+        let node = database
+            .node()
+            .set("expect_store", "aa")
+            .clock(&clock)
+            .start();
+        let take = |key: &str, request: &str| {
+            crate::exact::take(&node, &format!("/sequence/invoice/{key}"), request).body
+        };
+        assert_eq!(take("acme", "order-1"), "acme/2026-27/0012");
+        assert_eq!(take("acme", "order-2"), "acme/2026-27/0013");
+        assert_eq!(take("idle", "order-3"), "idle/2026-27/0016");
+    }
 }
 
 #[test]

@@ -23,7 +23,7 @@ use Needs::*;
 
 /// Each documented route: its method and path, a request to it, and what it needs. `TEAM` stands for
 /// the prefix of a team's tags, and what follows a space is the body.
-const ROUTES: [(&str, &str, Needs); 33] = [
+const ROUTES: [(&str, &str, Needs); 39] = [
     ("GET /segment/{tag}", "/segment/TEAM.order", Issue),
     ("GET /range/{tag}", "/range/TEAM.order?count=5", Issue),
     ("GET /snowflake", "/snowflake", Snowflakes),
@@ -39,6 +39,32 @@ const ROUTES: [(&str, &str, Needs); 33] = [
         Issue,
     ),
     ("GET /routes/{tag}", "/routes/TEAM.inbox", Issue),
+    (
+        "POST /sequence/{tag}/{key}",
+        "/sequence/TEAM.invoice/ann",
+        Issue,
+    ),
+    ("GET /layouts", "/layouts", Issue),
+    (
+        "GET /admin/tags/{tag}/key",
+        "/admin/tags/TEAM.invoice/key?key=a",
+        Read,
+    ),
+    (
+        "GET /admin/tags/{tag}/keys",
+        "/admin/tags/TEAM.invoice/keys",
+        Read,
+    ),
+    (
+        "POST /admin/tags/{tag}/key",
+        r#"/admin/tags/TEAM.invoice/key?key=a {"to":9}"#,
+        Admin,
+    ),
+    (
+        "POST /admin/tags/{tag}/keys",
+        "/admin/tags/TEAM.invoice/keys b,7",
+        Admin,
+    ),
     ("GET /decode/{id}", "/decode/1", Issue),
     (
         "GET /api/segment/get/{tag}",
@@ -118,6 +144,10 @@ fn with_two_teams(database: &Database) -> Setup {
             .tag(&format!("{team}.order"), "limit = 1000000")
             .tag(&format!("{team}.event"), "mode = 'snowflake'")
             .tag(&format!("{team}.inbox"), "mode = 'sequence'")
+            .tag(
+                &format!("{team}.invoice"),
+                "mode = 'sequence', exact = true",
+            )
             .tag(&format!("{team}.bill"), "format = 'B{id}'")
     };
     ["pay", "hr"]

@@ -17,6 +17,7 @@ import { t } from "./i18n.js";
  * @property {string} mode
  * @property {string} description
  * @property {boolean} retired
+ * @property {boolean} exact
  * @property {string | null} error
  * @property {string | null} refuses The code of the error that its callers get.
  * @property {Forecast | null} forecast
@@ -32,6 +33,7 @@ import { t } from "./i18n.js";
 /** @typedef {{ids_left: string, ids_per_day: number | null, runs_out: string | null}} Forecast */
 /** @typedef {{time: string, actor: string, action: string, old: Fields | null, new: Fields}} Change */
 /** @typedef {Record<string, unknown>} Fields */
+/** @typedef {{key: string, period: string | null, last: string | null, next: string | null}} KeyState */
 /** @typedef {{total: number, stored: boolean, tags: Tag[]}} Overview */
 /** @typedef {Record<string, string | number | boolean | {digits: number} | null>} Definition */
 /** @typedef {{url: string, paired: boolean, up: boolean, error: string | null, repairing: boolean}} Witness */
@@ -133,6 +135,21 @@ export const show = (name) => send("GET", tagPath(name));
 /** @type {(name: string, cursor: string) => Promise<{changes: Change[], next: string | null}>} */
 export const history = (name, cursor) => send("GET", `${tagPath(name)}/history?cursor=${cursor}`);
 
+/** @type {(name: string, cursor: string) => Promise<{keys: KeyState[], next: string | null}>} */
+export const keys = (name, cursor) => send("GET", `${tagPath(name)}/keys?cursor=${cursor}`);
+
+/** An empty date is today. @type {(name: string, key: string, date: string) => string} */
+const keyPath = (name, key, date) => `${tagPath(name)}/key?${new URLSearchParams(date ? { key, date } : { key })}`;
+
+/** @type {(name: string, key: string, date: string) => Promise<KeyState>} */
+export const readKey = (name, key, date) => send("GET", keyPath(name, key, date));
+
+/** @type {(name: string, key: string, date: string, to: string) => Promise<KeyState>} */
+export const advanceKey = (name, key, date, to) => send("POST", keyPath(name, key, date), { to });
+
+/** @type {(name: string, file: Blob, dryRun: boolean) => Promise<{rows: number, raised: number}>} */
+export const importKeys = (name, file, dryRun) => send("POST", `${tagPath(name)}/keys?dry_run=${dryRun}`, file);
+
 /** @type {(fields: Definition) => Promise<Definition>} */
 export const register = (fields) => send("POST", "/tags", fields);
 
@@ -160,7 +177,7 @@ async function send(method, path, body, token = sessionStorage.getItem(TOKEN_KEY
     response = await fetch(`/admin${path}`, {
       method,
       headers: { Authorization: `Bearer ${token}`, "Content-Type": "application/json" },
-      body: body && JSON.stringify(body),
+      body: body instanceof Blob ? body : body && JSON.stringify(body),
       cache: "no-store",
       signal: AbortSignal.timeout(TIMEOUT_MS),
     });

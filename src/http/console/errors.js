@@ -28,6 +28,7 @@ const SENTENCES = [
   [/^format's \{id\} is too narrow/, "error.narrow", "format"],
   [/^with reset, format must show the whole (?<period>\w+)/, "error.wholePeriod", "format"],
   [/^format /, "error.format", "format"],
+  [/^year_starts /, "error.yearStarts", "year_starts"],
   [/^timezone must be an IANA name/, "error.zone", "timezone"],
   [/^timezone applies only/, "error.zoneNeedsDate", "timezone"],
   [/^fallback cannot go with/, "error.fallbackStyle", "fallback"],

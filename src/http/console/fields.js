@@ -20,25 +20,30 @@ import { preview } from "./preview.js";
  */
 
 const MODES = ["segment", "snowflake", "sequence"];
-const COUNTING = ["segment", "sequence"];
-const FORMATTED = ["segment", "snowflake"];
+// An exact sequence counts as a mode of its own here.
+const COUNTING = ["segment", "sequence", "exact"];
+const RESERVING = ["segment", "sequence"];
+const FORMATTED = ["segment", "snowflake", "exact"];
+const RESETTING = ["segment", "exact"];
 const PERIODS = ["day", "month", "year"];
 
 /** @type {Field[]} */
 const FIELDS = [
   { name: "name", kind: "text", fixed: true, required: true },
   { name: "mode", kind: "choice", choices: MODES, fixed: true, required: true },
+  { name: "exact", kind: "flag", modes: ["sequence", "exact"], fixed: true, wide: true },
   { name: "description", kind: "text", wide: true },
   { name: "start", kind: "integer", modes: COUNTING },
   { name: "limit", kind: "integer", modes: COUNTING },
-  { name: "step", kind: "integer", modes: COUNTING },
-  { name: "max_step", kind: "integer", modes: COUNTING },
+  { name: "step", kind: "integer", modes: RESERVING },
+  { name: "max_step", kind: "integer", modes: RESERVING },
   { name: "max_count", kind: "integer" },
   { name: "layout", kind: "layout", modes: ["snowflake"], fixed: true },
   { name: "fallback", kind: "layout", modes: ["segment"] },
   { name: "sections", kind: "integer", modes: ["sequence"], fixed: true },
   { name: "format", kind: "text", modes: FORMATTED, fixed: true, wide: true },
-  { name: "reset", kind: "choice", choices: PERIODS, modes: ["segment"], fixed: true },
+  { name: "reset", kind: "choice", choices: PERIODS, modes: RESETTING, fixed: true },
+  { name: "year_starts", kind: "text", modes: RESETTING, fixed: true },
   { name: "timezone", kind: "text", modes: FORMATTED, fixed: true },
   { name: "scramble", kind: "integer", modes: ["segment"], fixed: true },
   { name: "warm", kind: "flag" },
@@ -65,7 +70,10 @@ export function tagFields(tag, layouts, nextId) {
   const element = h("div", { class: "fields" }, ...parts.map(({ box }) => box));
 
   const showThoseOfTheMode = () => {
-    const mode = parts.find(({ field }) => field.name === "mode")?.control.value ?? "";
+    const [chosen, isExact] = parts
+      .filter(({ field }) => ["mode", "exact"].includes(field.name))
+      .map(({ field, control }) => read(field, control));
+    const mode = chosen === "sequence" && isExact ? "exact" : String(chosen);
     for (const { field, box } of parts) box.hidden = field.modes?.includes(mode) === false;
   };
   showThoseOfTheMode();

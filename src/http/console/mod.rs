@@ -36,6 +36,7 @@ const SCRIPTS: &[(&str, &str)] = files![
     "health.js",
     "history.js",
     "i18n.js",
+    "keys.js",
     "main.js",
     "poll.js",
     "preferences.js",

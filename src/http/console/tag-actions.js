@@ -133,7 +133,7 @@ export function advance({ name, counter }, done) {
  *
  * @type {(form: ReturnType<typeof openForm>, question: Question, change: () => Promise<void>) => void}
  */
-function confirm(form, { title, lines, action }, change) {
+export function confirm(form, { title, lines, action }, change) {
   const { dialog } = openForm({
     title,
     body: lines.map((line) => h("p", {}, line)),

@@ -28,7 +28,7 @@ export const tagColumns = (stored) => [
 export function tagRow(columns, tag, mayChange) {
   const cells = [
     title(tag),
-    h("span", { class: `badge ${tag.mode}` }, lookUp(`mode.${tag.mode}`) ?? tag.mode),
+    h("span", { class: `badge ${tag.mode}` }, lookUp(`mode.${tag.exact ? "exact" : tag.mode}`) ?? tag.mode),
     tag.counter && h("span", { class: "mono" }, ...inGroups(tag.counter)),
     tag.retired ? null : rate(tag),
     tag.buffer && buffers(tag.buffer),
@@ -114,7 +114,7 @@ function forecast(tag, leftMs) {
 
 /** @type {(tag: Tag, mayChange: boolean) => (HTMLElement | false)[]} */
 function actions(tag, mayChange) {
-  /** @param {"edit" | "advance" | "retire" | "revive" | "history"} action */
+  /** @param {"edit" | "advance" | "retire" | "revive" | "history" | "keys"} action */
   const button = (action) => {
     const attributes = {
       type: "button",
@@ -125,7 +125,8 @@ function actions(tag, mayChange) {
     };
     return h("button", attributes, t(action));
   };
-  if (!mayChange) return [button("history")];
+  const keys = tag.exact && !tag.retired && button("keys");
+  if (!mayChange) return [keys, button("history")];
   if (tag.retired) return [button("revive"), button("history")];
-  return [button("edit"), tag.mode !== "snowflake" && button("advance"), button("retire"), button("history")];
+  return [button("edit"), keys || (tag.mode !== "snowflake" && button("advance")), button("retire"), button("history")];
 }

@@ -6,6 +6,7 @@ import { errorNodes } from "./errors.js";
 import { exact } from "./format.js";
 import { showHistory } from "./history.js";
 import { t } from "./i18n.js";
+import { showKeys } from "./keys.js";
 import { Poller } from "./poll.js";
 import * as rates from "./rates.js";
 import * as actions from "./tag-actions.js";
@@ -144,6 +145,8 @@ table.addEventListener("click", ({ target }) => {
       return actions.retire(name, done);
     case "revive":
       return actions.revive(name, done);
+    case "keys":
+      return showKeys(tag, mayChange);
     case "history":
       return showHistory(name);
   }

@@ -5,6 +5,7 @@ mod counters;
 mod fixture;
 mod history;
 mod leases;
+mod ledger;
 mod records;
 #[path = "../../../tests/it/support/servers/mod.rs"]
 #[allow(
@@ -59,6 +60,10 @@ contract! {
     leases::a_section_is_restored_to_a_later_term_and_a_higher_ceiling_only,
     leases::an_ended_member_never_beats_again,
     leases::a_section_changes_hands_with_its_ceiling_and_that_never_falls,
+    ledger::of_two_rows_that_follow_one_or_share_a_request_only_one_is_stored,
+    ledger::no_row_is_stored_once_its_basis_has_changed,
+    ledger::clearing_leaves_the_last_row_of_each_series_and_no_old_record,
+    ledger::batches_are_listed_read_and_removed,
     records::an_entry_is_stored_exactly_if_its_change_is,
     records::samples_are_kept_until_a_later_one_of_their_tag_displaces_them,
     setup::many_openers_at_once_make_one_store,
@@ -88,12 +93,17 @@ fn the_contract_calls_every_method_of_a_store() {
         include_str!("counters.rs"),
         include_str!("history.rs"),
         include_str!("leases.rs"),
+        include_str!("ledger.rs"),
         include_str!("records.rs"),
         include_str!("setup.rs"),
         include_str!("tags.rs"),
     ]
     .concat();
-    let methods = include_str!("../traits.rs").split("fn ").skip(1);
+    let (_, of_ledger) = include_str!("../ledger.rs")
+        .split_once("trait LedgerStore")
+        .unwrap();
+    let traits = [include_str!("../traits.rs"), of_ledger].concat();
+    let methods = traits.split("fn ").skip(1);
     let methods: Vec<_> = methods.filter_map(|rest| rest.split('(').next()).collect();
     assert!(methods.contains(&"reserve_leaf"));
     for method in methods {

@@ -42,6 +42,8 @@ type Column = &'static str;
 pub(super) enum DriverError {
     /// A unique key already has this value.
     Duplicate,
+    /// A column that takes no NULL was given one, or no value.
+    Null(String),
     /// The database undid the statement in favour of another.
     Conflict,
     /// A table is missing. For a moment, that is usual during a restore.
@@ -66,6 +68,9 @@ impl From<DriverError> for StoreError {
         match error {
             DriverError::Duplicate | DriverError::Conflict => {
                 Self::Unavailable("the statement clashed with another".into())
+            }
+            DriverError::Null(reason) => {
+                Self::Unfit(format!("{reason}; give that column a default"))
             }
             DriverError::NoTable(reason) => Self::Refused(reason),
             DriverError::Denied(reason) => Self::Denied(reason),

@@ -97,6 +97,10 @@ impl GrantStore for MemoryStore {
         })
     }
 
+    async fn claim_numbers(&self, basis: &Basis, rows: &[NumberRow]) -> StoreResult<bool> {
+        self.insert_numbers(basis, rows).await
+    }
+
     async fn claim_slot(&self, seen: Option<&Slot>, slot: &Slot) -> StoreResult<bool> {
         self.restore_slot(seen, slot).await
     }

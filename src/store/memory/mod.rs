@@ -11,6 +11,7 @@ macro_rules! statement {
 }
 
 mod leases;
+mod ledger;
 mod records;
 mod tables;
 mod tags;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::store::{
-    Companion, EntryRow, LaneRow, Leaf, Member, NodeRow, PLAIN_FORMAT, Sample, SectionRow, Slot,
-    Stamp, TagRow,
+    Companion, EntryRow, LaneRow, Leaf, Member, NodeRow, NumberRow, PLAIN_FORMAT, Sample,
+    SectionRow, Series, Slot, Stamp, TagRow,
 };
 
 /// The tables of `migrations/`, each by its primary key.
@@ -25,6 +25,8 @@ pub(crate) struct Tables {
     pub folded: BTreeMap<String, String>,
     pub slots: BTreeMap<(String, i64), Slot>,
     pub leaves: BTreeMap<String, Leaf>,
+    pub numbers: BTreeMap<(String, Series, i64), NumberRow>,
+    pub horizon_ms: i64,
     pub entries: Vec<EntryRow>,
     pub samples: Vec<Sample>,
     /// The epoch in the tables of sections, tags and slots.
@@ -103,6 +105,8 @@ impl Tables {
                 self.nodes = dump.nodes;
             }
             1 => {
+                self.numbers = dump.numbers;
+                self.horizon_ms = dump.horizon_ms;
                 self.members = dump.members;
                 self.recovery = dump.recovery;
             }

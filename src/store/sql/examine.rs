@@ -32,7 +32,8 @@ const OWN_TABLES: [Use<'_>; 11] = [
 ];
 
 /// A store of an earlier release gets these only when it is migrated.
-const LATER_TABLES: [Use<'_>; 2] = [
+const LATER_TABLES: [Use<'_>; 3] = [
+    ("idmint_number", "part", &[Insert, Update, Delete]),
     ("idmint_change", "done", &[Insert, Update, Delete]),
     ("idmint_sample", "counter", &[Insert, Delete]),
 ];

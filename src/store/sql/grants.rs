@@ -10,7 +10,8 @@ use crate::store::driver::Condition::AtMost;
 use crate::store::driver::Priority::{Control, Normal};
 use crate::store::driver::{Driver, RowUpdate};
 use crate::store::{
-    Companion, GrantStore, Member, PeriodRow, SectionRow, Slot, StoreResult, TagRow,
+    Basis, Companion, GrantStore, LedgerStore, Member, NumberRow, PeriodRow, SectionRow, Slot,
+    StoreResult, TagRow,
 };
 
 #[async_trait]
@@ -68,6 +69,10 @@ impl<D: Driver> GrantStore for SqlStore<D> {
             .set("ceiling", to.ceiling)
             .raise("term", to.skipped);
         self.race(Normal, vec![tag, row]).await
+    }
+
+    async fn claim_numbers(&self, basis: &Basis, rows: &[NumberRow]) -> StoreResult<bool> {
+        self.insert_numbers(basis, rows).await
     }
 
     async fn claim_slot(&self, seen: Option<&Slot>, slot: &Slot) -> StoreResult<bool> {

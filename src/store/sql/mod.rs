@@ -12,6 +12,7 @@ mod grants;
 mod history;
 mod lanes;
 mod leaf_table;
+mod ledger;
 mod listings;
 mod nodes;
 mod own_rows;
@@ -35,7 +36,7 @@ use super::driver::Condition::{AtLeast, AtMost};
 use super::driver::Priority::{self, Normal};
 use super::driver::{Driver, DriverError, DriverResult, Row, RowUpdate, Value};
 use super::fence::Fence;
-use super::stamp::{with_table, without_table};
+use super::stamp::{with_ledger, with_table, without_ledger, without_table};
 use super::{SetupStore, Stamp, Store, StoreError, StoreResult};
 
 /// The most nodes or held slots that a listing returns.
@@ -51,6 +52,8 @@ pub(super) struct SqlStore<D> {
     table: OnceCell<LeafTable>,
     /// Whether the store's format says that it names that table.
     names_table: AtomicBool,
+    /// Whether its format says that it has exact sequences.
+    has_ledger: AtomicBool,
     /// Whether Leaf's table has the column `description`, as far as reads have shown.
     has_descriptions: AtomicBool,
 }
@@ -65,6 +68,7 @@ impl<D: Driver> SqlStore<D> {
             wanted_table,
             table: OnceCell::new(),
             names_table: AtomicBool::new(false),
+            has_ledger: AtomicBool::new(false),
             has_descriptions: AtomicBool::new(true),
         }
     }
@@ -92,12 +96,14 @@ impl<D: Driver> SqlStore<D> {
     }
 
     /// The column `min_format` for a stamp's, in the store whose stamp was read last.
-    fn stored(&self, min_format: i64) -> i64 {
+    fn stored(&self, mut min_format: i64) -> i64 {
         if self.names_table.load(Relaxed) {
-            with_table(min_format)
-        } else {
-            min_format
+            min_format = with_table(min_format);
         }
+        if self.has_ledger.load(Relaxed) {
+            min_format = with_ledger(min_format);
+        }
+        min_format
     }
 
     /// The stored values of `min_format` under which this process may write.
@@ -119,7 +125,17 @@ impl<D: Driver> SqlStore<D> {
     /// Writes all of the rows or none, behind the fence. A deadlock is an error, so that it does not
     /// pass for the loss of rows that a node holds.
     async fn update(&self, by: Priority, rows: Vec<RowUpdate<'_>>) -> DriverResult<bool> {
-        let rows: Vec<_> = [self.fence_row()].into_iter().chain(rows).collect();
+        let formats = self.formats();
+        let mut rows: Vec<_> = [self.fence_row()].into_iter().chain(rows).collect();
+        let is_written = self.driver.update(by, &rows).await?;
+        // The first exact sequence changes the format, and that must cost no node its leases.
+        if !is_written && by == Priority::Control && !self.has_ledger.load(Relaxed) {
+            let _ = self.info().await;
+        }
+        if is_written || formats == self.formats() {
+            return Ok(is_written);
+        }
+        rows[0] = self.fence_row();
         self.driver.update(by, &rows).await
     }
 
@@ -146,7 +162,7 @@ impl<D: Driver> SqlStore<D> {
         self.info().await.map(|_| false)
     }
 
-    /// Runs an `UPDATE` of any number of rows, whose text ends in its conditions, behind the fence.
+    /// Runs an `UPDATE` or a `DELETE` of any number of rows, whose text ends in its conditions, behind the fence.
     /// It fails if the fence refuses.
     async fn repair_many(&self, update: &str, values: &[Value<'_>]) -> StoreResult<()> {
         let sql = format!(
@@ -222,7 +238,9 @@ impl<D: Driver> SqlStore<D> {
 
     /// Decodes a row that begins with the store's id and its `min_format`.
     fn stamp_in(&self, row: &Row) -> StoreResult<Stamp> {
-        let stored = row.int(1)?;
+        let inner = without_ledger(row.int(1)?);
+        self.has_ledger.store(inner.is_some(), Relaxed);
+        let stored = inner.unwrap_or(row.int(1)?);
         let named = without_table(stored);
         self.names_table.store(named.is_some(), Relaxed);
         if named.is_some() && self.table.get().is_some_and(LeafTable::is_usual) {

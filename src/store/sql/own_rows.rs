@@ -1,10 +1,10 @@
 //! The rows that a store has from its start, and putting them back into a table that was emptied.
 
-use super::SqlStore;
 use super::leaf_table::RECORD;
+use super::{SqlStore, ledger};
 use crate::store::driver::Driver;
 use crate::store::driver::Priority::Control;
-use crate::store::stamp::{with_table, without_table};
+use crate::store::stamp::{with_table, without_ledger, without_table};
 use crate::store::{SetupStore, Stamp, StoreError, StoreResult, migrations};
 
 /// Each table, the condition that finds its row, and how that row is put back. No two have the same
@@ -57,6 +57,10 @@ impl<D: Driver> SqlStore<D> {
             tables.push(STAMP);
             return Ok(tables);
         };
+        let stored = without_ledger(stored).unwrap_or(stored);
+        if self.is_ledger_emptied().await? {
+            tables.push(ledger::TABLE);
+        }
         let named = without_table(stored);
         if named.is_some() && self.recorded_table().await?.is_none() {
             tables.push(RECORD);
@@ -70,6 +74,15 @@ impl<D: Driver> SqlStore<D> {
             tables.push(migrations::TABLE);
         }
         Ok(tables)
+    }
+
+    /// A store that has not got the ledger's migration has no ledger to lose.
+    async fn is_ledger_emptied(&self) -> StoreResult<bool> {
+        if migrations::missing(&self.applied_migrations().await?).count() > 0 {
+            return Ok(false);
+        }
+        let sql = format!("SELECT 1 FROM {} WHERE {}", ledger::TABLE, ledger::OWN_ROW);
+        Ok(self.query(Control, &sql, &[]).await?.is_empty())
     }
 
     /// See [`SetupStore::mend`](crate::store::SetupStore::mend).
@@ -92,6 +105,15 @@ impl<D: Driver> SqlStore<D> {
             .filter(|(table, _, _)| tables.contains(table))
         {
             self.insert_into(Control, &format!("{table} {row}"), &[])
+                .await?;
+        }
+        if tables.contains(&ledger::TABLE) {
+            // This table carries no epoch, so another's has to show the loss.
+            self.driver
+                .execute(Control, "UPDATE idmint_recovery SET epoch = -5", &[])
+                .await?;
+            let row = "VALUES ('', '', 0, 0, 0, 0, 0, -1, NULL, 0, 0, 0)";
+            self.insert_into(Control, &format!("{} {row}", ledger::TABLE), &[])
                 .await?;
         }
         if tables.contains(&STAMP) {

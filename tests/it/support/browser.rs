@@ -153,6 +153,24 @@ impl Browser {
         }
     }
 
+    /// Chooses a file in a file input.
+    pub fn choose_file(&self, selector: &str, file: &std::path::Path) {
+        self.until_shown(selector, "");
+        let element = self.post(
+            "/element",
+            json!({"using": "css selector", "value": selector}),
+        );
+        let id = element
+            .as_object()
+            .unwrap()
+            .values()
+            .next()
+            .unwrap()
+            .as_str()
+            .unwrap();
+        self.post(&format!("/element/{id}/value"), json!({"text": file}));
+    }
+
     pub fn resize(&self, width: u32, height: u32) {
         let size =
             json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});

@@ -63,7 +63,7 @@ fn by_number(number: u16, reason: String) -> DriverError {
 
         // Faults that every node shares.
         1054 => unfit("a column is missing; see `idmint doctor`"),
-        1048 | 1364 => unfit("give that column a default"),
+        1048 | 1364 => DriverError::Null(reason),
         1264 | 1265 | 1292 | 1366 | 1406 | 1690 => {
             unfit("a value does not fit its column, so widen that; see `idmint doctor`")
         }

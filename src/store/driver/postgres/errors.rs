@@ -67,7 +67,7 @@ fn by_state(state: &str, reason: String) -> DriverError {
 
         // Faults that every node shares.
         ("42703", _) => unfit("a column is missing; see `idmint doctor`"),
-        ("23502", _) => unfit("give that column a default"),
+        ("23502", _) => DriverError::Null(reason),
         (_, "22") => unfit("a value does not fit its column or its setting; see `idmint doctor`"),
         (_, "09" | "23" | "27" | "2F" | "38" | "39" | "44" | "P0") => {
             unfit("a trigger, a constraint or a partition of the table forbids this write")

@@ -272,6 +272,7 @@ fn classify(error: sqlx::Error) -> DriverError {
     let code = answer.code().and_then(|code| code.parse::<u32>().ok());
     match code.map(|extended| extended & 0xff) {
         _ if answer.is_unique_violation() => DriverError::Duplicate,
+        _ if answer.kind() == sqlx::error::ErrorKind::NotNullViolation => DriverError::Null(reason),
         // PERM, READONLY
         Some(3 | 8) => DriverError::Denied(reason),
         // ERROR, CORRUPT, NOTADB
