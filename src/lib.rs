@@ -42,6 +42,10 @@ mod mint;
 #[cfg(feature = "cli")]
 mod doctor;
 #[cfg(feature = "cli")]
+mod listener;
+#[cfg(feature = "cli")]
+mod redis;
+#[cfg(feature = "cli")]
 mod report;
 #[cfg(feature = "cli")]
 mod service;

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 /// the files that are directly in `src/`. Those import only each other.
 const LAYERS: [&[&str]; 14] = [
     &["cli"],
-    &["http", "mint", "client"],
-    &["service"],
+    &["http", "redis", "mint", "client"],
+    &["service", "listener"],
     &["report", "doctor"],
     &["node"],
     &["admin", "issuer", "config"],

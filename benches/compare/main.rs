@@ -9,6 +9,7 @@ mod http;
 mod in_process;
 mod overload;
 mod postgres;
+mod redis;
 mod report;
 mod rivals;
 mod scale;
@@ -29,8 +30,9 @@ use support::{Database, MySql, Node, Setup};
 
 type Part = fn(&Bench);
 
-const PARTS: [(&str, Part); 15] = [
+const PARTS: [(&str, Part); 16] = [
     ("http", http::against_rivals),
+    ("redis", redis::against_redis),
     ("connections", scale::connections),
     ("store", http::with_a_bad_store),
     ("batches", http::batches),

@@ -10,7 +10,7 @@ use crate::wrk::Load;
 
 pub struct Rival {
     pub process: Process,
-    port: Port,
+    pub port: Port,
     _folder: TempDir,
 }
 

@@ -44,7 +44,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Serve IDs over HTTP
+    /// Serve IDs over HTTP, and over the Redis protocol
     Serve(serve::Serve),
     /// Register, show and change tags
     Tag(Box<tag::TagCommand>),

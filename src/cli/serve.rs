@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::join;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{sleep, timeout};
@@ -15,12 +17,13 @@ use super::log::Log;
 use super::{output, settings};
 use crate::background::{Aside, backoff};
 use crate::config::{Tokens, bad_config};
-use crate::http::{App, Server};
+use crate::http::App;
+use crate::listener::Server;
 use crate::node::Node;
 use crate::role::Role;
 use crate::secret::random_token;
 use crate::service::{Keyrings, Tls};
-use crate::{Config, ErrorKind, Result, TagSpec, transport};
+use crate::{Config, ErrorKind, Result, TagSpec, redis, transport};
 
 /// Long enough for a load balancer to see `/readyz` fail.
 const DRAIN_DELAY: Duration = Duration::from_secs(5);
@@ -36,6 +39,9 @@ pub(super) struct Serve {
     /// The address to listen on [env: IDMINT_LISTEN] [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDR", value_parser = address)]
     listen: Option<String>,
+    /// Also speak the Redis protocol, on this address [env: IDMINT_REDIS_LISTEN]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    redis_listen: Option<String>,
     /// Where other nodes reach this one, for sequences [env: IDMINT_ADVERTISE]
     #[arg(long, value_name = "URL")]
     advertise: Option<String>,
@@ -58,6 +64,9 @@ impl Serve {
         if let Some(listen) = &self.listen {
             config = config.set("listen", listen)?;
         }
+        if let Some(listen) = &self.redis_listen {
+            config = config.set("redis_listen", listen)?;
+        }
         let advertise = self.advertise.or(config.server.advertise.take());
         let advertise = advertise.map(|url| transport::base(&url)).transpose();
         config.server.advertise =
@@ -65,8 +74,15 @@ impl Serve {
         config.tags.extend(self.tag);
         settings::check_default_store(&config)?;
         let mut signals = Signals::new().map_err(|error| bad_config(error.to_string()))?;
-        let (listener, address) = listen(settings::listen_address(&config)?)?;
-        let default_delay = if address.ip().is_loopback() {
+        let (listener, address) = listen(settings::listen_address(&config)?, "--listen")?;
+        let for_redis =
+            settings::redis_address(&config)?.map(|address| listen(address, "--redis-listen"));
+        let (redis_listener, redis_address) = for_redis.transpose()?.unzip();
+        let is_local = [address]
+            .iter()
+            .chain(&redis_address)
+            .all(|it| it.ip().is_loopback());
+        let default_delay = if is_local {
             Duration::ZERO
         } else {
             DRAIN_DELAY
@@ -78,18 +94,26 @@ impl Serve {
         let keyrings = keyrings(&node.config)?;
         let tls = Tls::new(&node.config.server)?;
         let app = Arc::new(App::new(node.clone(), keyrings, tls, log.dropped_lines()));
-        let server = Server::new(app.clone())?;
+        let server = Server::new(&node.config)?;
         let store = node.lanes.first.location.to_string();
         tracing::info!(%address, store, version = env!("CARGO_PKG_VERSION"), "listening");
         let outcome = {
-            let mut accepting = pin!(server.accept(listener));
+            let accept_redis = async {
+                if let Some((listener, address)) = redis_listener.zip(redis_address) {
+                    tracing::info!(%address, "speaking the Redis protocol");
+                    let serve = |accepted| redis::serve(accepted, app.service.clone());
+                    server.accept(listener, serve).await;
+                }
+            };
+            let accept_http = server.accept(listener, app.clone().protocol());
+            let mut accepting = pin!(join(accept_http, accept_redis).map(drop));
             let outcome = tokio::select! {
                 () = &mut accepting => Ok(()),
                 Err(error) = start(&node) => Err(error),
                 () = reload_files(&app) => Ok(()),
                 () = signals.next() => Ok(()),
             };
-            app.draining.store(true, Relaxed);
+            app.service.draining.store(true, Relaxed);
             if outcome.is_ok() && node.waits.is_started() {
                 tracing::info!(?drain_delay, "stopping");
                 // First, so that the other nodes have taken over before this one stops forwarding.
@@ -148,7 +172,8 @@ async fn start(node: &Arc<Node>) -> Result<()> {
     Ok(())
 }
 
-fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
+/// `flag` is the one that chooses the address.
+fn listen(address: SocketAddr, flag: &str) -> Result<(TcpListener, SocketAddr)> {
     let bind = || -> io::Result<_> {
         let socket = if address.is_ipv4() {
             TcpSocket::new_v4()
@@ -163,7 +188,7 @@ fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
     };
     bind().map_err(|error| {
         bad_config(format!(
-            "cannot listen on {address}: {error}; choose another with --listen"
+            "cannot listen on {address}: {error}; choose another with {flag}"
         ))
     })
 }

@@ -52,28 +52,45 @@ impl Flags {
     }
 }
 
-/// The address in `listen`. A name that has both kinds, such as `localhost`, gives its IPv4 one.
+/// The address in `listen`.
 pub(super) fn listen_address(config: &Config) -> Result<SocketAddr> {
-    let listen = &config.server.listen;
+    address_in("listen", &config.server.listen)
+}
+
+/// The address in `redis_listen`, if that is set.
+pub(super) fn redis_address(config: &Config) -> Result<Option<SocketAddr>> {
+    let listen = config.server.redis_listen.as_deref();
+    listen
+        .map(|listen| address_in("redis_listen", listen))
+        .transpose()
+}
+
+/// A name that has both kinds of address, such as `localhost`, gives its IPv4 one.
+fn address_in(setting: &str, listen: &str) -> Result<SocketAddr> {
     let addresses = listen.to_socket_addrs().map_err(|error| error.to_string());
     let first =
         addresses.and_then(|all| all.min_by_key(SocketAddr::is_ipv6).ok_or_else(String::new));
     first.map_err(|cause| {
         bad_config(format!(
-            "listen must be HOST:PORT, such as 127.0.0.1:8080, not {listen:?}: {cause}"
+            "{setting} must be HOST:PORT, such as 127.0.0.1:8080, not {listen:?}: {cause}"
         ))
     })
 }
 
 /// Several reachable nodes, each on a SQLite file of its own, would all hand out the same IDs.
 pub(super) fn check_default_store(config: &Config) -> Result<()> {
-    if config.names_a_store() || listen_address(config)?.ip().is_loopback() {
+    if config.names_a_store() {
         return Ok(());
     }
+    let mut addresses = [listen_address(config)?]
+        .into_iter()
+        .chain(redis_address(config)?);
+    let Some(address) = addresses.find(|address| !address.ip().is_loopback()) else {
+        return Ok(());
+    };
     Err(bad_config(format!(
-        "no database is set, and the SQLite default applies only on a loopback address, not on {}; \
-         give --database or IDMINT_DATABASE_URL (sqlite://idmint.db suits a single node)",
-        config.server.listen
+        "no database is set, and the SQLite default applies only on a loopback address, not on {address}; \
+         give --database or IDMINT_DATABASE_URL (sqlite://idmint.db suits a single node)"
     )))
 }
 

@@ -14,7 +14,7 @@ use crate::snowflake;
 use crate::store::LeafTable;
 use crate::value::{self, boolean, choice, duration, integer, string};
 
-pub(super) const KEYS: [&str; 43] = [
+pub(super) const KEYS: [&str; 44] = [
     "database_url",
     "database_url_file",
     "database_password_file",
@@ -28,6 +28,7 @@ pub(super) const KEYS: [&str; 43] = [
     "rewind_skip",
     "stride",
     "listen",
+    "redis_listen",
     "advertise",
     "admin_token",
     "admin_token_file",
@@ -94,6 +95,9 @@ impl Config {
             "store_timeout" => duration(v, MIN_DURATION).map(|d| self.store_timeout = d),
             "store_connections" => count(1_000).map(|n| self.store_connections = n),
             "listen" => string(v).map(|address| server.listen = address.trim().into()),
+            "redis_listen" => {
+                string(v).map(|address| server.redis_listen = Some(address.trim().into()))
+            }
             "admin_token" => tokens(v).map(|tokens| server.admin_token = Some(tokens)),
             "admin_token_file" => file().map(|f| server.admin_token = Some(Tokens::File(f))),
             "api_token" => tokens(v).map(|tokens| server.api_token = Some(tokens)),

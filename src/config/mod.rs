@@ -70,6 +70,7 @@ pub struct Config {
 #[derive(Debug, Clone)]
 pub(crate) struct Server {
     pub listen: String,
+    pub redis_listen: Option<String>,
     pub advertise: Option<String>,
     pub admin_token: Option<Tokens>,
     pub api_token: Option<Tokens>,
@@ -162,6 +163,7 @@ impl Config {
             tags: Vec::new(),
             server: Server {
                 listen: "127.0.0.1:8080".into(),
+                redis_listen: None,
                 advertise: None,
                 admin_token: None,
                 api_token: None,

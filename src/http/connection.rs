@@ -7,7 +7,6 @@ use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
@@ -27,7 +26,6 @@ use tokio::net::TcpStream;
 use tokio::time::Instant;
 use tower_service::Service;
 
-use super::budget::{GRACE, Need, Place, Wait};
 use super::reply::CHUNK_BYTES;
 use super::shortcut::KeyRequest;
 use super::socket::{
@@ -35,11 +33,9 @@ use super::socket::{
     WRITING, no_memory,
 };
 use super::{App, shortcut, tls};
+use crate::listener::{Accepted, Activity, GRACE, Need, Place, READ_TIMEOUT, WRITE_TIMEOUT, Wait};
 use crate::{Error, ErrorKind};
 
-const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long a client may leave its answer unread.
-pub(super) const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A new connection that must give way has this long for a request that is on its way.
 const LAST_CHANCE: Duration = Duration::from_millis(100);
 /// The most of a batch that waits to be written: hyper's full buffer, and one more chunk.
@@ -51,12 +47,11 @@ const ANSWER_MARGIN: usize = 1 << 10;
 pub(super) struct Common {
     pub app: Arc<App>,
     pub router: Router,
-    /// The connections that are in the middle of a request.
-    pub busy: AtomicUsize,
 }
 
 struct Connection {
     common: Arc<Common>,
+    activity: Arc<Activity>,
     progress: Arc<Progress>,
     client: SocketAddr,
 }
@@ -65,9 +60,7 @@ impl Connection {
     /// Counts the response if it was made from an error.
     fn counted(&self, response: Response) -> Response {
         if let Some(error) = response.extensions().get::<Error>() {
-            let app = &self.common.app;
-            app.errors.count(error.kind());
-            app.service.refusals.note(error, self.client);
+            self.common.app.service.note_failure(error, self.client);
         }
         response
     }
@@ -132,7 +125,7 @@ impl Connection {
         if !has_room
             || self.is_leaving()
             || place.is_some_and(Place::should_make_room)
-            || app.draining.load(Relaxed)
+            || app.service.draining.load(Relaxed)
         {
             response
                 .headers_mut()
@@ -154,7 +147,7 @@ impl Connection {
         }
         match phase {
             SILENT | IDLE => Some(self.common.app.node().config.server.idle_timeout),
-            READING_HEAD => Some(HEAD_TIMEOUT),
+            READING_HEAD => Some(READ_TIMEOUT),
             WRITING => Some(WRITE_TIMEOUT),
             _ => None,
         }
@@ -180,28 +173,21 @@ impl Drop for Streaming {
     }
 }
 
-/// Adds one to a counter for as long as it lives.
-struct Counted<'a>(&'a AtomicUsize);
-
-impl Drop for Counted<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
-    }
-}
-
 /// Serves a connection. One without a place gets only a probe's answer, or an error.
-pub(super) async fn serve(
-    stream: std::net::TcpStream,
-    client: SocketAddr,
-    common: Arc<Common>,
-    place: Option<Place>,
-) {
+pub(super) async fn serve(accepted: Accepted, common: Arc<Common>) {
+    let Accepted {
+        stream,
+        client,
+        place,
+        activity,
+    } = accepted;
     let Ok(stream) = TcpStream::from_std(stream) else {
         return;
     };
     let acceptor = common.app.service.tls.acceptor();
     let connection = Connection {
         common,
+        activity,
         progress: Arc::new(Progress::new(place)),
         client,
     };
@@ -240,12 +226,12 @@ async fn exchange(connection: &Connection, socket: impl AsyncRead + AsyncWrite +
 
     let mut since = Instant::now();
     let mut busy = None;
-    let mut timer = pin!(tokio::time::sleep(HEAD_TIMEOUT));
+    let mut timer = pin!(tokio::time::sleep(READ_TIMEOUT));
     std::future::poll_fn(|context| {
         let is_done = http.as_mut().poll(context).is_ready();
         let phase = progress.phase();
         if phase == REFUSED {
-            common.app.errors.count(ErrorKind::Overloaded);
+            common.app.service.errors.count(ErrorKind::Overloaded);
             return Poll::Ready(());
         }
         if is_done {
@@ -258,10 +244,7 @@ async fn exchange(connection: &Connection, socket: impl AsyncRead + AsyncWrite +
         }
         let is_busy = !matches!(phase, SILENT | IDLE);
         if is_busy != busy.is_some() {
-            busy = is_busy.then(|| {
-                common.busy.fetch_add(1, Relaxed);
-                Counted(&common.busy)
-            });
+            busy = is_busy.then(|| connection.activity.begin());
         }
         if let Some(place) = &progress.place {
             let wait = need(phase).map(|need| Wait { need, since });

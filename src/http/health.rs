@@ -70,7 +70,7 @@ pub(super) async fn alive(State(app): Shared) -> Result<&'static str> {
     ),
 )]
 pub(super) async fn ready(State(app): Shared) -> Result<&'static str> {
-    if app.draining.load(Relaxed) {
+    if app.service.draining.load(Relaxed) {
         return Err(ErrorKind::Overloaded.with("this node is stopping; use another"));
     }
     if !app.node().waits.is_started() {

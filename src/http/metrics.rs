@@ -1,8 +1,5 @@
 //! `/metrics`, and the counts of errors and of tokens that it adds to the node's own.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-
 use axum::extract::State;
 use axum::http::header::ACCEPT;
 use axum::http::{HeaderMap, HeaderValue};
@@ -17,16 +14,6 @@ use crate::service::Service;
 use crate::{ErrorKind, Result};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-
-/// How many requests have failed, by kind.
-#[derive(Default)]
-pub(super) struct Errors([AtomicU64; ErrorKind::ALL.len()]);
-
-impl Errors {
-    pub(super) fn count(&self, kind: ErrorKind) {
-        self.0[kind as usize].fetch_add(1, Relaxed);
-    }
-}
 
 /// Metrics for Prometheus
 #[utoipa::path(
@@ -43,9 +30,8 @@ pub(super) async fn scrape(State(app): Shared, headers: HeaderMap) -> Result<Res
     let is_open_metrics = accepted.any(|types| types.contains("openmetrics-text"));
     let render = move || {
         let mut registry = app.metrics.read(app.node());
-        let errors = ErrorKind::ALL.iter().zip(&app.errors.0);
-        let errors =
-            errors.map(|(kind, count)| (vec![("code", kind.code().into())], count.load(Relaxed)));
+        let errors = app.service.errors.counts();
+        let errors = errors.map(|(kind, count)| (vec![("code", kind.code().into())], count));
         counters(&mut registry, "errors", "Requests that failed", errors);
         let dropped = [(Vec::new(), (app.dropped_log_lines)())];
         let help = "Log lines that were dropped, because stderr was read too slowly";

@@ -2,7 +2,6 @@
 
 mod admin;
 mod auth;
-mod budget;
 mod connection;
 mod console;
 mod exact;
@@ -19,14 +18,12 @@ mod problem;
 mod reply;
 mod request;
 mod sequence;
-mod server;
 mod shapes;
 mod shortcut;
 mod socket;
 mod spring;
 mod tls;
 
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use axum::Router;
@@ -34,11 +31,12 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderValue, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
+use futures_util::future::BoxFuture;
 
 use peers::HttpPeers;
-pub(crate) use server::Server;
 
 use crate::background::Aside;
+use crate::listener::Accepted;
 use crate::node::Node;
 use crate::report::Metrics;
 use crate::service::{Keyrings, Service, Tls};
@@ -46,11 +44,8 @@ use crate::{Error, ErrorKind, text};
 
 /// What the routes share.
 pub(crate) struct App {
-    pub service: Service,
-    /// Set when the node begins to stop.
-    pub draining: AtomicBool,
+    pub service: Arc<Service>,
     metrics: Metrics,
-    errors: metrics::Errors,
     dropped_log_lines: Box<dyn Fn() -> u64 + Send + Sync>,
     pulse: health::Pulse,
     own_url: OnceLock<HeaderValue>,
@@ -67,13 +62,20 @@ impl App {
         let peers = Box::new(HttpPeers { tls: tls.clone() });
         Self {
             pulse: health::Pulse::of(&node.background),
-            service: Service::new(node, keyrings, tls, peers),
-            draining: AtomicBool::new(false),
+            service: Arc::new(Service::new(node, keyrings, tls, peers)),
             metrics: Metrics::default(),
-            errors: metrics::Errors::default(),
             dropped_log_lines: Box::new(dropped_log_lines),
             own_url: OnceLock::new(),
         }
+    }
+
+    /// What serves each connection.
+    pub fn protocol(self: Arc<Self>) -> impl Fn(Accepted) -> BoxFuture<'static, ()> {
+        let common = Arc::new(connection::Common {
+            router: router(self.clone()),
+            app: self,
+        });
+        move |accepted| Box::pin(connection::serve(accepted, common.clone()))
     }
 
     fn node(&self) -> &Node {

@@ -10,9 +10,9 @@ use std::task::{Context, Poll};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
-use super::budget::Place;
 use super::problem;
 use super::request::MAX_BODY;
+use crate::listener::Place;
 use crate::{Error, ErrorKind};
 
 pub(super) const MAX_HEAD_BYTES: usize = 64 << 10;

@@ -4,22 +4,15 @@
 
 use std::pin::pin;
 use std::task::Poll;
-use std::time::Duration;
 
 use tokio::time::Instant;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use super::budget::{GRACE, Need, Wait};
 use super::problem;
 use super::socket::{MAX_HEAD_BYTES, REFUSED, SILENT, Socket};
 use crate::ErrorKind;
-
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// The first byte of every handshake.
-const HANDSHAKE: u8 = 0x16;
-/// The most of an answer that waits in encrypted form: one record.
-const MAX_ENCRYPTED_BYTES: usize = 16 << 10;
+use crate::listener::{GRACE, HANDSHAKE, MAX_ENCRYPTED_BYTES, Need, READ_TIMEOUT, Wait};
 
 /// `None` if the handshake fails or takes too long, or if the connection must give way meanwhile.
 pub(super) async fn shake_hands(
@@ -29,11 +22,7 @@ pub(super) async fn shake_hands(
     let progress = socket.progress.clone();
     let place = progress.place.as_ref();
     let since = Instant::now();
-    let timeout = if place.is_some() {
-        HANDSHAKE_TIMEOUT
-    } else {
-        GRACE
-    };
+    let timeout = if place.is_some() { READ_TIMEOUT } else { GRACE };
     let mut handshake = pin!(tokio::time::timeout(timeout, accept(acceptor, socket)));
     let stream = std::future::poll_fn(|context| {
         if let Poll::Ready(stream) = handshake.as_mut().poll(context) {

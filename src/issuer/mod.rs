@@ -51,6 +51,8 @@ pub(crate) struct Issuer {
     pub clock: Arc<Clock>,
     pub waits: Arc<Waits>,
     pub max_batch: u64,
+    /// Whether its IDs are a stride apart.
+    pub has_lanes: bool,
     /// How many snowflakes were asked for by layout, and how many stood in for segment IDs.
     pub untagged_ids: AtomicU64,
     pub fallback_ids: AtomicU64,
@@ -174,6 +176,34 @@ impl Issuer {
                     let fault = "is a snowflake tag, and has no ranges; ask /segment for a batch";
                     Err(wrong_mode(name, fault))
                 }
+                Serving::Refused(error) => Err(error.clone()),
+            }
+        };
+        self.catalog.with_tag(name, take).await
+    }
+
+    /// Exactly `count` consecutive IDs of a segment tag. It never falls back.
+    pub async fn block(&self, name: &str, count: u64) -> Result<Run> {
+        check_count(count, MAX_RANGE)?;
+        let holes = |why: &str| {
+            wrong_mode(
+                name,
+                &format!("has no consecutive IDs, because {why}; ask for a list of IDs"),
+            )
+        };
+        let take = |tag: Arc<ServedTag>| async move {
+            match &tag.serving {
+                Serving::Segment(..) if self.has_lanes => Err(holes("the lanes share them out")),
+                Serving::Segment(buffer, _) => {
+                    check_batch(name, count, tag.max_count)?;
+                    let run = buffer.take(Want::Block(count)).await?[0];
+                    assert_eq!(run, Run::new(run.start, count), "a block has no holes");
+                    tag.issued.fetch_add(count, Relaxed);
+                    Ok(run)
+                }
+                Serving::Snowflake(_) => Err(holes("it is a snowflake tag")),
+                Serving::Numbered(_) => Err(not_integers(name)),
+                Serving::Sequence(_) | Serving::Exact => Err(needs_a_server(name)),
                 Serving::Refused(error) => Err(error.clone()),
             }
         };

@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind, Result};
 
 pub(super) fn not_integers(name: &str) -> Error {
     ErrorKind::WrongMode.with(format!(
-        "the numbers of {} are text; ask /segment for them, or `Mint::next_text`",
+        "the numbers of {} are text; ask /segment for them, or IDMINT.NEXT, or `Mint::next_text`",
         quoted(name)
     ))
 }

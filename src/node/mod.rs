@@ -139,6 +139,7 @@ impl Node {
             clock: clock.clone(),
             waits: waits.clone(),
             max_batch: config.max_batch,
+            has_lanes: first.offset().is_some(),
             untagged_ids: Default::default(),
             fallback_ids: Default::default(),
         };

@@ -26,6 +26,8 @@ pub(crate) enum Want {
     Exactly(u64),
     /// One run of at most this many. It waits only if nothing is held.
     UpTo(u64),
+    /// One run of exactly this many. The shorter runs before it are wasted.
+    Block(u64),
 }
 
 impl Want {
@@ -33,13 +35,13 @@ impl Want {
     pub const NOTHING: Self = Self::UpTo(0);
     fn least(self) -> u64 {
         match self {
-            Self::Exactly(count) => count,
+            Self::Exactly(count) | Self::Block(count) => count,
             Self::UpTo(_) => 1,
         }
     }
 
     fn most(self) -> u64 {
-        let (Self::Exactly(count) | Self::UpTo(count)) = self;
+        let (Self::Exactly(count) | Self::UpTo(count) | Self::Block(count)) = self;
         count
     }
 }
@@ -238,7 +240,12 @@ impl<W: Reply> Stock<W> {
             let held = self.held(&state);
             let asked = self.asked(&state);
             let waiting = state.waiters.iter().map(|waiter| waiter.want.most());
-            let waiting = waiting.fold(0, u64::saturating_add);
+            // What is held is of no use to a caller who waits for a block.
+            let wants_block = state
+                .waiters
+                .iter()
+                .any(|waiter| matches!(waiter.want, Want::Block(_)));
+            let waiting = waiting.fold(if wants_block { held } else { 0 }, u64::saturating_add);
             let meter = state.meter.get_or_insert_with(|| Meter::new(now));
             let demand = meter.sample(now, asked, waiting, window);
             let step = state.high_water.step.unwrap_or(1);
@@ -429,6 +436,10 @@ impl<W: Reply> State<W> {
         if self.queued() < want.least() {
             return None;
         }
+        if let Want::Block(count) = want {
+            let start = self.start_of_block(count)?;
+            self.queue.drain(..start);
+        }
         self.asked = self.asked.saturating_add(want.most());
         let mut runs: Vec<Run> = Vec::new();
         let mut missing = want.most();
@@ -448,6 +459,21 @@ impl<W: Reply> State<W> {
             }
         }
         Some(runs)
+    }
+
+    /// The place in the queue from which `count` IDs follow each other without a break.
+    fn start_of_block(&self, count: u64) -> Option<usize> {
+        let (mut start, mut length) = (0, 0);
+        for (place, run) in self.queue.iter().enumerate() {
+            if place > 0 && !self.queue[place - 1].is_continued_by(run) {
+                (start, length) = (place, 0);
+            }
+            length += run.count;
+            if length >= count {
+                return Some(start);
+            }
+        }
+        None
     }
 
     fn fail(&mut self, error: Error, until: Option<Instant>) {

@@ -17,7 +17,9 @@ mod tokens;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -27,7 +29,7 @@ pub(crate) use forward::{Forward, Keys, PeerAnswer, Peers, SequenceCall};
 pub(crate) use key_file::raises_in;
 pub(crate) use keyring::Keyring;
 pub(crate) use operator::Operator;
-pub(crate) use refusals::Refusals;
+pub(crate) use refusals::{Errors, Refusals};
 use rights::Charge;
 pub(crate) use rights::Rights;
 pub(crate) use tls::Tls;
@@ -39,13 +41,17 @@ use crate::issuer::{Issued, Target};
 use crate::ledger::{Numbers, Order};
 use crate::node::Node;
 use crate::run::Run;
+use crate::tag::Mode;
 use crate::{Error, Result, key};
 
 pub(crate) struct Service {
     pub node: Arc<Node>,
     pub keyrings: Keyrings,
     pub tls: Arc<Tls>,
+    pub errors: Errors,
     pub refusals: Refusals,
+    /// Set when the node begins to stop.
+    pub draining: AtomicBool,
     /// For each setting that names a file, why the last reload failed, if it did.
     pub file_faults: Mutex<BTreeMap<&'static str, Option<String>>>,
     /// The way to the other nodes.
@@ -141,7 +147,9 @@ impl Service {
             node,
             keyrings,
             tls,
+            errors: Errors::default(),
             refusals: Refusals::default(),
+            draining: AtomicBool::new(false),
             file_faults: Mutex::default(),
             peers,
         };
@@ -163,6 +171,12 @@ impl Service {
                 tracing::warn!(fault, "keeping the {what} that were read before");
             }
         }
+    }
+
+    /// Counts a request that has failed.
+    pub fn note_failure(&self, error: &Error, client: SocketAddr) {
+        self.errors.count(error.kind());
+        self.refusals.note(error, client);
     }
 
     /// Lets a request take IDs if its token has that role, or if the node has no such tokens.
@@ -252,6 +266,23 @@ impl Service {
         let run = self.node.issuer.range(tag, charge.count).await;
         charge.settle(run.as_ref().map_or(0, |run| run.count));
         run.map_err(|error| caller.screen(error))
+    }
+
+    /// Exactly `count` IDs of a segment tag with no other between them, or an error and none.
+    pub async fn block(&self, caller: &Caller<'_>, tag: &str, count: u64) -> Result<Run> {
+        caller.require(Target::Tag(tag))?;
+        let charge = caller.charge(count, count)?;
+        let run = self.node.issuer.block(tag, count).await;
+        charge.settle(if run.is_ok() { count } else { 0 });
+        run.map_err(|error| caller.screen(error))
+    }
+
+    /// Whether the tag is a sequence, exact or not.
+    pub async fn has_keys(&self, caller: &Caller<'_>, tag: &str) -> Result<bool> {
+        caller.require(Target::Tag(tag))?;
+        let has_keys = |tag: Arc<ServedTag>| async move { Ok(tag.mode() == Some(Mode::Sequence)) };
+        let found = self.node.catalog.with_tag(tag, has_keys).await;
+        found.map_err(|error| caller.screen(error))
     }
 
     /// The tag, if it is an exact sequence. Its numbers then come from [`Self::numbers`].

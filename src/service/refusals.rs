@@ -1,8 +1,11 @@
-//! The requests that were refused for their tokens: counted, and logged at a bounded rate.
+//! The requests that have failed. Those that were refused for their tokens are also logged, at a
+//! bounded rate.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -16,6 +19,21 @@ const PERIOD: Duration = Duration::from_secs(10);
 const MAX_TALLIES: usize = 10_000;
 /// No token's name has a slash.
 const UNKNOWN: &str = "/unknown";
+
+/// How many requests have failed, by kind.
+#[derive(Default)]
+pub(crate) struct Errors([AtomicU64; ErrorKind::ALL.len()]);
+
+impl Errors {
+    pub fn count(&self, kind: ErrorKind) {
+        self.0[kind as usize].fetch_add(1, Relaxed);
+    }
+
+    pub fn counts(&self) -> impl Iterator<Item = (ErrorKind, u64)> {
+        let counts = self.0.iter().map(|count| count.load(Relaxed));
+        ErrorKind::ALL.iter().copied().zip(counts)
+    }
+}
 
 /// By the token's name and the error's code.
 #[derive(Default)]

@@ -30,11 +30,14 @@ impl Expected {
     }
 }
 
-/// Has Maven download Spring, unless an earlier run has.
-fn class_path() -> String {
+/// Has Maven download what the `pom.xml` in this folder lists, unless an earlier run has.
+pub fn class_path(folder: &str) -> String {
+    // Two runs at once could each read a file that the other is still writing.
+    static ONE_AT_A_TIME: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut maven = Command::new(find_program(&["mvn"]));
-    maven.args(["--batch-mode", "--quiet", "--file", FOLDER]);
+    maven.args(["--batch-mode", "--quiet", "--file", folder]);
     maven.arg(format!("-Dmdep.outputFile={}", file.path().display()));
     ran(&mut maven, b"").out();
     std::fs::read_to_string(file).unwrap()
@@ -63,7 +66,7 @@ fn calls(url: &str) -> Vec<(String, Expected)> {
 
 #[test]
 fn spring_clients_read_ids_and_failures_as_they_do_from_leaf() {
-    let (class_path, database) = (class_path(), Database::sqlite());
+    let (class_path, database) = (class_path(FOLDER), Database::sqlite());
     let setup = database.node().tag("number", "format = 'ORD-{id:06}'");
     let node = setup.tag("order", &format!("start = {START}")).start();
     node.eventual_id("/api/snowflake/get/any");

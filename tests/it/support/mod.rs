@@ -11,6 +11,7 @@ mod ledger;
 mod load;
 mod node;
 mod proxy;
+pub mod redis;
 mod servers;
 mod splitter;
 

@@ -16,15 +16,15 @@ use tokio::time::Instant;
 /// The memory for large requests and answers, of all connections together.
 const SHARED_BYTES: usize = 48 << 20;
 /// The memory that comes with a place. It is enough for the usual request and its answer.
-const OWN_BYTES: usize = 16 << 10;
+pub(crate) const OWN_BYTES: usize = 16 << 10;
 /// How long a client may keep the node waiting before its connection can be made to give way.
-pub(super) const GRACE: Duration = Duration::from_secs(1);
+pub(crate) const GRACE: Duration = Duration::from_secs(1);
 /// Each search for room visits every connection. So it frees this fraction of the whole besides.
 const SPARE_DIVISOR: usize = 64;
 
 /// What a connection needs from its client before it can go on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Need {
+pub(crate) enum Need {
     FirstRequest,
     NextRequest,
     /// The rest of a request, or that the client reads the answer.
@@ -32,7 +32,7 @@ pub(super) enum Need {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Wait {
+pub(crate) struct Wait {
     pub need: Need,
     pub since: Instant,
 }
@@ -101,7 +101,7 @@ impl Holders {
     }
 }
 
-pub(super) struct Budget {
+pub(crate) struct Budget {
     max_connections: usize,
     holders: Mutex<Holders>,
 }
@@ -148,11 +148,11 @@ impl Budget {
 }
 
 /// One connection's part of the budget. Only that connection's task uses it.
-pub(super) struct Place {
+pub(crate) struct Place {
     budget: Arc<Budget>,
     number: u64,
     status: Arc<Mutex<Status>>,
-    /// It never falls, because a connection's buffers do not shrink.
+    /// It falls only by [`Self::shrink`].
     bytes: AtomicUsize,
 }
 
@@ -199,6 +199,16 @@ impl Place {
         own.and_modify(|holder| holder.shared_bytes += more);
         self.bytes.store(bytes, Relaxed);
         true
+    }
+
+    /// Gives back all shared memory. The connection must have dropped its large buffers.
+    pub fn shrink(&self) {
+        let more = self.bytes.swap(OWN_BYTES, Relaxed) - OWN_BYTES;
+        let mut holders = self.budget.holders.lock();
+        if let Some(holder) = holders.by_number.get_mut(&self.number) {
+            holder.shared_bytes -= more;
+            holders.shared_bytes -= more;
+        }
     }
 }
 
