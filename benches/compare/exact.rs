@@ -9,11 +9,20 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Executor, MySqlConnection};
 
 use crate::report::{at_least, figure, median};
 use crate::scale::resident_kib;
-use crate::support::{Database, MySql, Node, block_on, json};
+use crate::support::{Database, MySql, Node, block_on, json, until};
 use crate::{Bench, start, wrk};
 
 const CONNECTIONS: u32 = 64;
 const KEYS: u32 = 50_000;
+
+/// How a transaction goes to the server.
+#[derive(Clone, Copy)]
+enum Sending {
+    /// As from an application's transaction.
+    EachStatement,
+    /// As to a stored procedure. A hot key's row is then locked as briefly as it can be.
+    AllAtOnce,
+}
 
 /// Makes each run's idempotency keys its own.
 static RUNS: AtomicU64 = AtomicU64::new(0);
@@ -36,7 +45,13 @@ fn through_idmint(node: &Node, keys: u32, seconds: u32) -> f64 {
 }
 
 /// Numbers a second. Each is a transaction that raises the key's counter, and inserts its record.
-fn by_plain_sql(database: &Database, connections: u32, keys: u32, seconds: u32) -> f64 {
+fn by_plain_sql(
+    database: &Database,
+    sending: Sending,
+    connections: u32,
+    keys: u32,
+    seconds: u32,
+) -> f64 {
     let run = RUNS.fetch_add(1, Relaxed);
     let options = database
         .mysql_server()
@@ -46,13 +61,18 @@ fn by_plain_sql(database: &Database, connections: u32, keys: u32, seconds: u32) 
     let work = async |mut connection: MySqlConnection, end: Instant| {
         while Instant::now() < end {
             let (key, n) = (fastrand::u32(1..=keys), count.fetch_add(1, Relaxed));
-            // All in one round trip, so that a hot key's row is locked as briefly as it can be.
             let sql = format!(
                 "BEGIN; UPDATE counters SET n = LAST_INSERT_ID(n + 1) WHERE series_key = 'k{key}'; \
                  INSERT INTO records VALUES ('bill', 'k{key}', 0, LAST_INSERT_ID() - 1, LAST_INSERT_ID(), \
                  LAST_INSERT_ID(), 0, {n}, '{run}-{n}', 0, 0, 0); COMMIT"
             );
-            connection.execute(AssertSqlSafe(sql)).await.unwrap();
+            let messages = match sending {
+                Sending::EachStatement => sql.split("; ").collect(),
+                Sending::AllAtOnce => vec![&*sql],
+            };
+            for message in messages {
+                connection.execute(AssertSqlSafe(message)).await.unwrap();
+            }
         }
     };
     let elapsed = block_on(async {
@@ -95,34 +115,50 @@ pub fn all(bench: &Bench) {
          CREATE TABLE counters (series_key VARBINARY(256) PRIMARY KEY, n BIGINT NOT NULL); \
          INSERT INTO counters SELECT CONCAT('k', seq), 0 FROM seq_1_to_{KEYS}"
     ));
+    // The first clearing makes a node read each key again.
+    until("the horizon is set", || {
+        database.number("SELECT to_value FROM idmint_number WHERE tag = ''") > 0
+    });
     use_keys(&node, KEYS);
     let seconds = bench.seconds;
-    let rounds = bench.turns(&[
-        &|| through_idmint(&node, KEYS, seconds),
-        &|| by_plain_sql(&database, CONNECTIONS, KEYS, seconds),
-        &|| through_idmint(&node, 1, seconds),
-        &|| by_plain_sql(&database, CONNECTIONS, 1, seconds),
-        &|| by_plain_sql(&database, 1, KEYS, 1),
-    ]);
+    let alone = bench.turns(&[&|| by_plain_sql(&database, Sending::AllAtOnce, 1, KEYS, 1)]);
     figure(
         "one commit of plain SQL on one connection, ms",
-        1e3 / median(rounds[4].clone()),
+        1e3 / median(alone[0].clone()),
     );
-    for (what, ours, theirs, target) in [
-        ("50,000 keys", &rounds[0], &rounds[1], 2.0),
-        ("one key", &rounds[2], &rounds[3], 10.0),
-    ] {
+    for (what, keys, target) in [("50,000 keys", KEYS, 2.0), ("one key", 1, 10.0)] {
+        let rounds = bench.turns(&[
+            &|| through_idmint(&node, keys, seconds),
+            &|| {
+                by_plain_sql(
+                    &database,
+                    Sending::EachStatement,
+                    CONNECTIONS,
+                    keys,
+                    seconds,
+                )
+            },
+            &|| by_plain_sql(&database, Sending::AllAtOnce, CONNECTIONS, keys, seconds),
+        ]);
         figure(
             &format!("{what}: idmint, numbers a second"),
-            median(ours.clone()),
+            median(rounds[0].clone()),
         );
-        figure(&format!("{what}: plain SQL"), median(theirs.clone()));
-        let ratios = ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs);
-        at_least(
-            &format!("{what}: throughput / that of plain SQL"),
-            median(ratios),
-            target,
-        );
+        for (rival, theirs) in [
+            ("SQL by statement", &rounds[1]),
+            ("SQL in one message", &rounds[2]),
+        ] {
+            figure(&format!("{what}: {rival}"), median(theirs.clone()));
+            let ratios = rounds[0]
+                .iter()
+                .zip(theirs)
+                .map(|(ours, theirs)| ours / theirs);
+            at_least(
+                &format!("{what}: throughput / that of {rival}"),
+                median(ratios),
+                target,
+            );
+        }
     }
 
     let node = start(database.node());

@@ -1,11 +1,13 @@
-//! The task that stores the numbers of one tag's waiting callers, with one insert for them all.
+//! The tasks that store the numbers of one tag's waiting callers, with one insert for them all.
+//!
+//! A tag has two, which take turns: one inserts while a heartbeat confirms the rows of the other.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use tokio::sync::oneshot;
+use tokio::sync::{Mutex, oneshot};
 use tokio::time::{Instant, sleep};
 
 use super::heads::Head;
@@ -16,6 +18,7 @@ use crate::background::backoff;
 use crate::lane::Grants;
 use crate::store::{Batch, Series, StoreError, StoreResult};
 
+const TASKS_PER_TAG: usize = 2;
 /// A batch takes no more orders once it has this many keys.
 const KEYS_PER_BATCH: usize = 200;
 /// A tag's terms are read again after this long, so that a change to the tag takes effect.
@@ -29,17 +32,23 @@ const LONGEST_PAUSE_IN_A_RACE: Duration = Duration::from_millis(8);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 /// One tag's callers.
+#[derive(Default)]
 pub(super) struct Desk {
     pub waiting: VecDeque<Waiter>,
-    /// `None` while it is running.
-    pub idle: Option<Batcher>,
+    tasks: usize,
+    /// The task that holds it has its turn.
+    batcher: Arc<Mutex<Batcher>>,
 }
 
-impl Default for Desk {
-    fn default() -> Self {
-        Self {
-            waiting: VecDeque::new(),
-            idle: Some(Batcher::default()),
+impl Desk {
+    /// Starts a task for the waiting callers, unless the tag has all of its tasks.
+    pub fn attend(&mut self, ledger: &Arc<Ledger>, tag: &Arc<str>) {
+        if self.tasks < TASKS_PER_TAG {
+            self.tasks += 1;
+            ledger
+                .node
+                .background
+                .spawn(run(ledger.clone(), tag.clone(), self.batcher.clone()));
         }
     }
 }
@@ -62,7 +71,7 @@ impl Waiter {
 }
 
 #[derive(Default)]
-pub(super) struct Batcher {
+struct Batcher {
     /// With the time from before they were read.
     terms: Option<(Terms, Instant)>,
     /// How many more inserts follow a read, even if every series is in memory.
@@ -72,59 +81,63 @@ pub(super) struct Batcher {
 /// The answer to each waiter, and the batch that was inserted for them if there was one.
 type Answers = (Vec<Result<Numbers>>, Option<Batch>);
 
-impl Batcher {
-    /// Runs until nobody waits.
-    pub async fn run(mut self, ledger: Arc<Ledger>, tag: Arc<str>) {
-        let mut waiters = Vec::new();
-        let mut failures = 0;
-        loop {
-            {
-                let mut desks = ledger.desks.lock();
-                let desk = desks.get_mut(&tag).expect("no desk is removed");
-                fill(&mut waiters, &mut desk.waiting);
-                if waiters.is_empty() {
-                    desk.idle = Some(self);
-                    return;
-                }
+/// Runs until nobody waits.
+async fn run(ledger: Arc<Ledger>, tag: Arc<str>, batcher: Arc<Mutex<Batcher>>) {
+    let (ledger, tag) = (&*ledger, &tag);
+    let mut waiters = Vec::new();
+    let mut failures = 0;
+    loop {
+        let mut turn = batcher.clone().lock_owned().await;
+        {
+            let mut desks = ledger.desks.lock();
+            let desk = desks.get_mut(tag).expect("no desk is removed");
+            fill(&mut waiters, &mut desk.waiting);
+            if waiters.is_empty() {
+                desk.tasks -= 1;
+                return;
             }
-            let (batcher, batch) = (&mut self, &mut waiters);
-            let (ledger, tag) = (&ledger, &tag);
-            let outcome = ledger
-                .node
-                .lane
-                .grant(|grants| Box::pin(batcher.attempt(ledger, tag, grants, batch)))
-                .await;
-            let longest_pause = match outcome {
-                Ok(Some((answers, inserted))) => {
-                    ledger
-                        .doubtful
-                        .lock()
-                        .retain(|&batch| Some(batch) != inserted);
-                    for (waiter, answer) in waiters.drain(..).zip(answers) {
-                        let _ = waiter.reply.send(answer);
-                    }
-                    failures = 0;
-                    continue;
-                }
-                Ok(None) => LONGEST_PAUSE_IN_A_RACE,
-                Err(error) if error.is_transient() => LONGEST_PAUSE,
-                Err(error) => {
-                    for waiter in waiters.drain(..) {
-                        let _ = waiter.reply.send(Err(error.clone().into()));
-                    }
-                    continue;
-                }
-            };
-            // The first loss is usually that of a repeated request, or of a value in memory.
-            if failures > 0 {
-                self.terms = None;
-                sleep(backoff(failures, FIRST_PAUSE, longest_pause)).await;
-            }
-            self.reads_owed = READS_AFTER_A_LOSS;
-            failures += 1;
         }
+        if failures > 0 {
+            turn.reads_owed = READS_AFTER_A_LOSS;
+        }
+        if failures > 1 {
+            turn.terms = None;
+        }
+        let batch = &mut waiters;
+        // The turn ends with the attempt, before the heartbeat.
+        let granted = ledger.node.lane.grant(|grants| {
+            Box::pin(async move { turn.attempt(ledger, tag, grants, batch).await })
+        });
+        let longest_pause = match granted.await {
+            Ok(Some((answers, inserted))) => {
+                ledger
+                    .doubtful
+                    .lock()
+                    .retain(|&batch| Some(batch) != inserted);
+                for (waiter, answer) in waiters.drain(..).zip(answers) {
+                    let _ = waiter.reply.send(answer);
+                }
+                failures = 0;
+                continue;
+            }
+            Ok(None) => LONGEST_PAUSE_IN_A_RACE,
+            Err(error) if error.is_transient() => LONGEST_PAUSE,
+            Err(error) => {
+                for waiter in waiters.drain(..) {
+                    let _ = waiter.reply.send(Err(error.clone().into()));
+                }
+                continue;
+            }
+        };
+        // The first loss is usually that of a repeated request, or of a value in memory.
+        if failures > 0 {
+            sleep(backoff(failures, FIRST_PAUSE, longest_pause)).await;
+        }
+        failures += 1;
     }
+}
 
+impl Batcher {
     /// `None` if another insert got in between, or the basis has changed.
     async fn attempt(
         &mut self,
@@ -155,16 +168,14 @@ impl Batcher {
             .collect();
         let batch = terms.basis.new_batch(ledger.node.clock.store_ms());
 
-        let must_read = self.reads_owed > 0;
+        let mut heads = HashMap::default();
+        if self.reads_owed == 0 {
+            heads = heads_in_memory(ledger, terms, &placings);
+        }
         self.reads_owed = self.reads_owed.saturating_sub(1);
-        let from_memory = if must_read {
-            None
-        } else {
-            plan_from_memory(ledger, terms, batch, waiters, &placings)
-        };
-        let (mut plan, answers) = match from_memory {
+        let (mut plan, answers) = match plan_from_memory(terms, batch, waiters, &placings, &heads) {
             Some(planned) => planned,
-            None => plan_from_store(ledger, terms, batch, waiters, placings).await?,
+            None => plan_from_store(ledger, terms, batch, waiters, placings, heads).await?,
         };
         for (waiter, answer) in waiters.iter_mut().zip(&answers) {
             waiter.sent_in.extend(
@@ -212,26 +223,29 @@ fn series_in(placings: &[Placing]) -> impl Iterator<Item = &Series> {
     placings.iter().flatten().flat_map(|(_, series)| series)
 }
 
+/// The heads of these series on which an insert may rest without a read.
+fn heads_in_memory(ledger: &Ledger, terms: &Terms, placings: &[Placing]) -> HashMap<Series, Head> {
+    let known = ledger.heads.lock();
+    let usable = |series: &Series| {
+        let (head, is_usable) = known.get(&terms.name, series, &terms.basis)?;
+        (is_usable && terms.basis.witness.is_none()).then(|| (series.clone(), head))
+    };
+    series_in(placings).filter_map(usable).collect()
+}
+
 /// Takes every request for a new one. If one is not, the insert fails. A refusal has no insert to
 /// check it, so it needs a read.
 fn plan_from_memory<'a>(
-    ledger: &Ledger,
     terms: &'a Terms,
     batch: Batch,
     waiters: &[Waiter],
     placings: &[Placing],
+    heads: &HashMap<Series, Head>,
 ) -> Option<Planned<'a>> {
-    if terms.basis.witness.is_some() {
+    if !series_in(placings).all(|series| heads.contains_key(series)) {
         return None;
     }
-    let mut heads = HashMap::default();
-    let known = ledger.heads.lock();
-    for series in series_in(placings) {
-        let (head, is_usable) = known.get(&terms.name, series, &terms.basis)?;
-        heads.insert(series.clone(), is_usable.then_some(head)?);
-    }
-    drop(known);
-    let mut plan = Plan::new(terms, batch, heads, Vec::new());
+    let mut plan = Plan::new(terms, batch, heads.clone(), Vec::new());
     let orders = waiters.iter().zip(placings);
     let answers: Vec<_> = orders
         .map(|(waiter, placing)| plan.add(&waiter.order, placing.clone()))
@@ -239,15 +253,18 @@ fn plan_from_memory<'a>(
     answers.iter().all(Result::is_ok).then_some((plan, answers))
 }
 
+/// Reads the records of the requests, and the series that `heads` lacks.
 async fn plan_from_store<'a>(
     ledger: &Ledger,
     terms: &'a Terms,
     batch: Batch,
     waiters: &[Waiter],
     placings: Vec<Placing>,
+    mut heads: HashMap<Series, Head>,
 ) -> StoreResult<Planned<'a>> {
     let (lane, name, basis) = (&ledger.node.lane, &terms.name, &terms.basis);
-    let series = Vec::from_iter(series_in(&placings).cloned().collect::<BTreeSet<_>>());
+    let unknown = series_in(&placings).filter(|series| !heads.contains_key(series));
+    let series = Vec::from_iter(unknown.cloned().collect::<BTreeSet<_>>());
     let requests: Vec<_> = waiters
         .iter()
         .filter_map(|waiter| waiter.order.request.as_deref())
@@ -256,11 +273,12 @@ async fn plan_from_store<'a>(
     let seen: Vec<_> = series.iter().map(last_seen).collect();
 
     let found = lane.store.find_numbers(name, &series, &requests).await?;
-    let heads: HashMap<_, _> = found
-        .heads
-        .iter()
-        .map(|row| (row.series.clone(), Head::of(row)))
-        .collect();
+    heads.extend(
+        found
+            .heads
+            .iter()
+            .map(|row| (row.series.clone(), Head::of(row))),
+    );
     let is_behind =
         |(series, seen): (&Series, &Option<i64>)| heads.get(series).map(|head| head.last) < *seen;
     if basis.witness.is_none() && series.iter().zip(&seen).any(is_behind) {

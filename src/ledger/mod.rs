@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `order` | what a caller asks for, and gets |
 //! | `terms`, `plan` | from orders to rows and answers, with no I/O |
-//! | `batcher` | the task that reads, plans and inserts |
+//! | `batcher` | the tasks that read, plan and insert |
 //! | `heads` | the last values that this node has seen, which save it most reads |
 //! | `keys` | what operators do to keys |
 //! | `upkeep` | clearing old records, and writing back after lost writes |
@@ -115,11 +115,7 @@ impl Ledger {
                     .with(format!("too many callers are waiting for {}", quoted(tag))));
             }
             desk.waiting.push_back(Waiter::new(order, reply));
-            if let Some(batcher) = desk.idle.take() {
-                self.node
-                    .background
-                    .spawn(batcher.run(self.clone(), tag.clone()));
-            }
+            desk.attend(self, tag);
         }
         let answer = self
             .node

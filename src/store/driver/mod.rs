@@ -152,9 +152,12 @@ impl<'a> From<&'a String> for Value<'a> {
 /// The statement, with a value in the place of each `?`.
 fn render(sql: &str, values: &[Value<'_>], literal: fn(&Value<'_>) -> String) -> String {
     assert_eq!(sql.matches('?').count(), values.len(), "in {sql}");
-    let literals = values.iter().map(literal).chain([String::new()]);
-    let pieces = sql.split('?').zip(literals);
-    pieces.map(|(sql, value)| format!("{sql}{value}")).collect()
+    let mut pieces = sql.split('?');
+    let mut text = String::from(pieces.next().unwrap_or_default());
+    for (value, piece) in values.iter().zip(pieces) {
+        text.extend([&*literal(value), piece]);
+    }
+    text
 }
 
 /// One row of a result. Numbers come as their digits.
