@@ -10,7 +10,7 @@ use super::{numbers, sequence};
 use crate::Result;
 use crate::catalog::ServedTag;
 use crate::issuer::Issued;
-use crate::ledger::{Order, date_in};
+use crate::ledger::{Order, date_in, request_in};
 use crate::transport::REPLAYED;
 
 /// The next value of one key or, with a count, so many.
@@ -51,6 +51,7 @@ async fn answer(
             .map(|date| date_in(&date))
             .transpose()?,
         needs_integers: request::flag(&from.uri, "integers")?,
+        refusal: None,
     };
     let taken = from.app.service.numbers(&from.caller, tag, order).await?;
     let mut response = match taken.texts {
@@ -65,7 +66,6 @@ async fn answer(
     Ok(sequence::routed(response, 0, None))
 }
 
-/// The header's standard wants its value in quotes, and most clients send it without.
 fn idempotency_key(from: &IdRequest) -> Result<Option<String>> {
     let value = match &from.idempotency_keys[..] {
         [] => return Ok(None),
@@ -74,8 +74,5 @@ fn idempotency_key(from: &IdRequest) -> Result<Option<String>> {
         }
         _ => return Err(bad("Idempotency-Key is given twice")),
     };
-    let unquoted = value
-        .strip_prefix('"')
-        .and_then(|rest| rest.strip_suffix('"'));
-    Ok(Some(unquoted.unwrap_or(value).into()))
+    Ok(Some(request_in(value)))
 }

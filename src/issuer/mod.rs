@@ -241,9 +241,11 @@ impl Issuer {
     }
 
     /// The numbers of an order, from a tag that [`Self::exact`] has given.
-    pub async fn numbers(&self, tag: &ServedTag, order: Order) -> Result<Numbers> {
+    pub async fn numbers(&self, tag: &ServedTag, mut order: Order) -> Result<Numbers> {
         let count = order.total();
-        check_batch(&tag.name, count, tag.max_count)?;
+        order.refusal = order
+            .refusal
+            .or(check_batch(&tag.name, count, tag.max_count).err());
         let numbers = self.ledger.take(&tag.name, order).await?;
         if !numbers.is_replay {
             tag.issued.fetch_add(count, Relaxed);

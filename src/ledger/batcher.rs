@@ -1,13 +1,11 @@
-//! The tasks that store the numbers of one tag's waiting callers, with one insert for them all.
-//!
-//! A tag has two, which take turns: one inserts while a heartbeat confirms the rows of the other.
+//! The task that stores the numbers of one tag's waiting callers, with one insert for them all.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use tokio::sync::{Mutex, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use super::heads::Head;
@@ -18,7 +16,6 @@ use crate::background::backoff;
 use crate::lane::Grants;
 use crate::store::{Batch, Series, StoreError, StoreResult};
 
-const TASKS_PER_TAG: usize = 2;
 /// A batch takes no more orders once it has this many keys.
 const KEYS_PER_BATCH: usize = 200;
 /// A tag's terms are read again after this long, so that a change to the tag takes effect.
@@ -32,23 +29,17 @@ const LONGEST_PAUSE_IN_A_RACE: Duration = Duration::from_millis(8);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 /// One tag's callers.
-#[derive(Default)]
 pub(super) struct Desk {
     pub waiting: VecDeque<Waiter>,
-    tasks: usize,
-    /// The task that holds it has its turn.
-    batcher: Arc<Mutex<Batcher>>,
+    /// `None` while it is running.
+    pub idle: Option<Batcher>,
 }
 
-impl Desk {
-    /// Starts a task for the waiting callers, unless the tag has all of its tasks.
-    pub fn attend(&mut self, ledger: &Arc<Ledger>, tag: &Arc<str>) {
-        if self.tasks < TASKS_PER_TAG {
-            self.tasks += 1;
-            ledger
-                .node
-                .background
-                .spawn(run(ledger.clone(), tag.clone(), self.batcher.clone()));
+impl Default for Desk {
+    fn default() -> Self {
+        Self {
+            waiting: VecDeque::new(),
+            idle: Some(Batcher::default()),
         }
     }
 }
@@ -71,7 +62,7 @@ impl Waiter {
 }
 
 #[derive(Default)]
-struct Batcher {
+pub(super) struct Batcher {
     /// With the time from before they were read.
     terms: Option<(Terms, Instant)>,
     /// How many more inserts follow a read, even if every series is in memory.
@@ -81,63 +72,59 @@ struct Batcher {
 /// The answer to each waiter, and the batch that was inserted for them if there was one.
 type Answers = (Vec<Result<Numbers>>, Option<Batch>);
 
-/// Runs until nobody waits.
-async fn run(ledger: Arc<Ledger>, tag: Arc<str>, batcher: Arc<Mutex<Batcher>>) {
-    let (ledger, tag) = (&*ledger, &tag);
-    let mut waiters = Vec::new();
-    let mut failures = 0;
-    loop {
-        let mut turn = batcher.clone().lock_owned().await;
-        {
-            let mut desks = ledger.desks.lock();
-            let desk = desks.get_mut(tag).expect("no desk is removed");
-            fill(&mut waiters, &mut desk.waiting);
-            if waiters.is_empty() {
-                desk.tasks -= 1;
-                return;
-            }
-        }
-        if failures > 0 {
-            turn.reads_owed = READS_AFTER_A_LOSS;
-        }
-        if failures > 1 {
-            turn.terms = None;
-        }
-        let batch = &mut waiters;
-        // The turn ends with the attempt, before the heartbeat.
-        let granted = ledger.node.lane.grant(|grants| {
-            Box::pin(async move { turn.attempt(ledger, tag, grants, batch).await })
-        });
-        let longest_pause = match granted.await {
-            Ok(Some((answers, inserted))) => {
-                ledger
-                    .doubtful
-                    .lock()
-                    .retain(|&batch| Some(batch) != inserted);
-                for (waiter, answer) in waiters.drain(..).zip(answers) {
-                    let _ = waiter.reply.send(answer);
-                }
-                failures = 0;
-                continue;
-            }
-            Ok(None) => LONGEST_PAUSE_IN_A_RACE,
-            Err(error) if error.is_transient() => LONGEST_PAUSE,
-            Err(error) => {
-                for waiter in waiters.drain(..) {
-                    let _ = waiter.reply.send(Err(error.clone().into()));
-                }
-                continue;
-            }
-        };
-        // The first loss is usually that of a repeated request, or of a value in memory.
-        if failures > 0 {
-            sleep(backoff(failures, FIRST_PAUSE, longest_pause)).await;
-        }
-        failures += 1;
-    }
-}
-
 impl Batcher {
+    /// Runs until nobody waits.
+    pub async fn run(mut self, ledger: Arc<Ledger>, tag: Arc<str>) {
+        let mut waiters = Vec::new();
+        let mut failures = 0;
+        loop {
+            {
+                let mut desks = ledger.desks.lock();
+                let desk = desks.get_mut(&tag).expect("no desk is removed");
+                fill(&mut waiters, &mut desk.waiting);
+                if waiters.is_empty() {
+                    desk.idle = Some(self);
+                    return;
+                }
+            }
+            let (batcher, batch) = (&mut self, &mut waiters);
+            let (ledger, tag) = (&ledger, &tag);
+            let outcome = ledger
+                .node
+                .lane
+                .grant(|grants| Box::pin(batcher.attempt(ledger, tag, grants, batch)))
+                .await;
+            let longest_pause = match outcome {
+                Ok(Some((answers, inserted))) => {
+                    ledger
+                        .doubtful
+                        .lock()
+                        .retain(|&batch| Some(batch) != inserted);
+                    for (waiter, answer) in waiters.drain(..).zip(answers) {
+                        let _ = waiter.reply.send(answer);
+                    }
+                    failures = 0;
+                    continue;
+                }
+                Ok(None) => LONGEST_PAUSE_IN_A_RACE,
+                Err(error) if error.is_transient() => LONGEST_PAUSE,
+                Err(error) => {
+                    for waiter in waiters.drain(..) {
+                        let _ = waiter.reply.send(Err(error.clone().into()));
+                    }
+                    continue;
+                }
+            };
+            // The first loss is usually that of a repeated request, or of a value in memory.
+            if failures > 0 {
+                self.terms = None;
+                sleep(backoff(failures, FIRST_PAUSE, longest_pause)).await;
+            }
+            self.reads_owed = READS_AFTER_A_LOSS;
+            failures += 1;
+        }
+    }
+
     /// `None` if another insert got in between, or the basis has changed.
     async fn attempt(
         &mut self,

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `order` | what a caller asks for, and gets |
 //! | `terms`, `plan` | from orders to rows and answers, with no I/O |
-//! | `batcher` | the tasks that read, plan and insert |
+//! | `batcher` | the task that reads, plans and inserts |
 //! | `heads` | the last values that this node has seen, which save it most reads |
 //! | `keys` | what operators do to keys |
 //! | `upkeep` | clearing old records, and writing back after lost writes |
@@ -31,7 +31,7 @@ use tokio::sync::oneshot;
 use batcher::{Desk, Waiter};
 use heads::Heads;
 pub(crate) use keys::{KeyState, Raise};
-pub(crate) use order::{Numbers, Order, date_in};
+pub(crate) use order::{Numbers, Order, date_in, request_in};
 use terms::Terms;
 
 use crate::background::Background;
@@ -97,6 +97,9 @@ impl Ledger {
     /// The order's numbers. After a transient error they may have been stored, and the same order
     /// then gets them.
     pub async fn take(self: &Arc<Self>, tag: &Arc<str>, mut order: Order) -> Result<Numbers> {
+        if let (Some(refusal), None) = (&order.refusal, &order.request) {
+            return Err(refusal.clone());
+        }
         order.check()?;
         // With a key of its own, the order can be tried again here too. No caller's begins with a space.
         order.request.get_or_insert_with(|| {
@@ -115,7 +118,11 @@ impl Ledger {
                     .with(format!("too many callers are waiting for {}", quoted(tag))));
             }
             desk.waiting.push_back(Waiter::new(order, reply));
-            desk.attend(self, tag);
+            if let Some(batcher) = desk.idle.take() {
+                self.node
+                    .background
+                    .spawn(batcher.run(self.clone(), tag.clone()));
+            }
         }
         let answer = self
             .node

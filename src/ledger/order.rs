@@ -4,7 +4,7 @@ use jiff::civil::Date;
 
 use crate::run::Run;
 use crate::text::quoted;
-use crate::{ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// The most numbers that one order may take.
 const MAX_NUMBERS: u64 = 1_000;
@@ -23,6 +23,8 @@ pub(crate) struct Order {
     pub date: Option<Date>,
     /// Whether the caller can take only integers.
     pub needs_integers: bool,
+    /// Why it may take no new numbers. It still gets those of an earlier request under its key.
+    pub refusal: Option<Error>,
 }
 
 impl Order {
@@ -50,6 +52,14 @@ impl Order {
         }
         Ok(())
     }
+}
+
+/// Reads an idempotency key. The header's standard wants it in quotes, and most clients send it without.
+pub(crate) fn request_in(text: &str) -> String {
+    let unquoted = text
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'));
+    unquoted.unwrap_or(text).into()
 }
 
 /// Reads a date as callers write it.

@@ -71,6 +71,7 @@ impl<'a> Plan<'a> {
             check_same(order, rows)?;
             return Ok((self.numbers(rows, true), rows[0].batch));
         }
+        order.refusal.clone().map_or(Ok(()), Err)?;
         let rows = self.new_rows(order, request, placing)?;
         self.heads
             .extend(rows.iter().map(|row| (row.series.clone(), Head::of(row))));

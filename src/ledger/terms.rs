@@ -72,7 +72,7 @@ impl Terms {
         match numbering.map(|numbering| numbering.has_key()) {
             Some(true) if key.is_empty() => {
                 return Err(bad(format!(
-                    "the format of {name} shows a key; ask for /sequence/{{tag}}/{{key}}"
+                    "the format of {name} shows a key, and none was given; over HTTP, ask for /sequence/{{tag}}/{{key}}"
                 )));
             }
             Some(false) if !key.is_empty() => {

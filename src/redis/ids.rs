@@ -5,7 +5,7 @@ use jiff::civil::Date;
 use super::reply::Replies;
 use super::session::{Session, bad, no_memory};
 use crate::issuer::{Issued, Target};
-use crate::ledger::{Order, date_in};
+use crate::ledger::{Order, date_in, request_in};
 use crate::run::{Run, check_count};
 use crate::service::{Caller, Service};
 use crate::text::quoted;
@@ -143,9 +143,10 @@ pub(super) async fn give(
         let order = Order {
             keys: vec![wish.key.unwrap_or_default().into()],
             count,
-            request: wish.request.map(String::from),
+            request: wish.request.map(request_in),
             date: wish.date,
             needs_integers: wish.is_increment,
+            refusal: None,
         };
         let numbers = service.numbers(caller, &exact, order).await?;
         if let Some(texts) = numbers.texts {

@@ -33,12 +33,12 @@ impl Columns {
                 .position(|cell| names.contains(&&*cell.to_lowercase()))
         };
         let last = find(&["last", "value"]);
-        // A header has no numbers, and a mistyped number must not make a row pass for one.
-        let has_no_number = row
+        // A header has a name that we know and no number, so that no faulty row can pass for one.
+        let has_number = row
             .iter()
             .skip(1)
-            .all(|cell| !cell.contains(char::is_numeric));
-        if !has_no_number || row.get(1).is_none_or(str::is_empty) {
+            .any(|cell| cell.contains(char::is_numeric));
+        if has_number || find(&["key", "last", "value", "next"]).is_none() {
             return Ok(None);
         }
         if last.is_none() && find(&["next"]).is_some() {
@@ -55,6 +55,9 @@ impl Columns {
                 "has periods; give any day of each, such as 2026-03-31, under the header date"
                     .into(),
             );
+        }
+        if date == Some(key) {
+            return Err("has no column for the keys; name it key".into());
         }
         let are_named = find(&["key"]).is_some();
         Ok(Some(Self {
@@ -78,7 +81,7 @@ impl Columns {
             .and_then(|last| last.checked_add(1))
         else {
             return Err(format!(
-                "has {} for the last number; write digits alone, after the key",
+                "has {} for the last number; write digits alone, and in a header the words key and last",
                 quoted(last)
             ));
         };
@@ -191,7 +194,7 @@ mod tests {
         for file in [
             "\"a,b\",7\n北京,12".as_bytes(),
             "\u{feff}key,last\r\n\"a,b\",7\r\n\r\n北京 , 12\r\n,\r\n".as_bytes(),
-            "Mandant;Nummer\ra,b;7\r北京;12\r".as_bytes(),
+            "Mandant;Last\ra,b;7\r北京;12\r".as_bytes(),
             "sep=;\nVALUE;Note;KEY\n7;paid;a,b\n\"12\";;北京\n".as_bytes(),
             &utf16,
         ] {
@@ -210,10 +213,12 @@ mod tests {
             (b"a,\"1,234\"", "line 1 has \"1,234\""),
             (b"a,1,234", "line 1 has a third column"),
             (b"a,\nb,2", "line 1 has \"\""),
+            (b"a,n/a\nb,2", "line 1 has \"n/a\""),
             (b"a,1\nb,-1", "line 2"),
             (b"a,1,3/31/2026", "such as 2026-03-31"),
             (b"key,next\na,5", "has the next numbers"),
             (b"key,period,last\na,2025,5", "has periods"),
+            (b"last,date\n5,2026-03-31", "no column for the keys"),
             (b"M\xfcller,5", "CSV UTF-8"),
             (b"key,last\n", "no keys"),
         ] {

@@ -297,14 +297,17 @@ impl Service {
         &self,
         caller: &Caller<'_>,
         tag: &ServedTag,
-        order: Order,
+        mut order: Order,
     ) -> Result<Numbers> {
         caller.require(Target::Tag(&tag.name))?;
         let count = order.total();
-        let charge = caller.charge(count, count)?;
+        let charge = caller.charge(count, count);
+        order.refusal = charge.as_ref().err().cloned();
         let numbers = self.node.issuer.numbers(tag, order).await;
         let is_new = numbers.as_ref().is_ok_and(|numbers| !numbers.is_replay);
-        charge.settle(if is_new { count } else { 0 });
+        if let Ok(charge) = charge {
+            charge.settle(if is_new { count } else { 0 });
+        }
         numbers
     }
 

@@ -133,6 +133,13 @@ fn a_refused_request_consumes_nothing_and_a_repeated_one_no_quota() {
     assert_eq!(take(&shop, "/sequence/bill/a?count=2", "x").ids(), [5, 6]);
     assert_eq!(shop.id("/sequence/bill/b"), 1);
     assert_eq!(node.metric(r#"ids_issued_total{tag="bill"}"#), Some(7.0));
+
+    // A repeat is answered also where a new request would not be.
+    assert_eq!(shop.get("/sequence/bill/b?count=2").ids(), [2, 3]);
+    run(&database, "tag set bill --max-count 1").out();
+    let_changes_spread();
+    take(&shop, "/sequence/bill/b", "new").problem(429, "quota", "shop");
+    assert_eq!(take(&shop, "/sequence/bill/a?count=2", "x").ids(), [5, 6]);
 }
 
 #[test]

@@ -39,7 +39,7 @@ fn each_mode_gives_its_ids_from_the_same_counters_as_over_http() {
         ("HINCRBY count 北京 4", ":4"),
         ("INCR count", ":1"),
         ("IDMINT.NEXT invoice KEY a IDEMPOTENCY-KEY r1", "'a/1'"),
-        ("IDMINT.NEXT invoice KEY a IDEMPOTENCY-KEY r1", "'a/1'"),
+        ("IDMINT.NEXT invoice KEY a IDEMPOTENCY-KEY \"r1\"", "'a/1'"),
         (
             "IDMINT.NEXT invoice KEY b IDEMPOTENCY-KEY r1",
             "-ERR idempotency_conflict",
