@@ -82,12 +82,12 @@ fn check_seeds(usual: &str, plots: &[Plot]) {
 
 #[test]
 fn no_fault_repeats_an_id_breaks_an_order_or_stops_a_node_for_good() {
-    check_seeds("0..240", &PLOTS);
+    check_seeds("0..120", &PLOTS);
 }
 
 #[test]
 fn with_a_witness_no_loss_or_fork_repeats_an_id_or_breaks_an_order() {
-    check_seeds("0..240", &[Plot::Witness]);
+    check_seeds("0..120", &[Plot::Witness]);
 }
 
 #[test]

@@ -437,7 +437,7 @@ fn each_recipe_in_the_docs_registers_a_tag_that_reads_its_example() {
     let recipes: Vec<_> = rows
         .filter(|cells| cells.len() == 5 && cells[0].starts_with('|') && cells[1].starts_with("--"))
         .collect();
-    assert_eq!(recipes.len(), 7);
+    assert_eq!(recipes.len(), 8);
     for (number, cells) in recipes.iter().enumerate() {
         run(
             &database,

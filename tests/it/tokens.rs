@@ -282,7 +282,16 @@ fn a_token_learns_nothing_of_other_tags() {
             );
             cursor = page["next"].clone();
         }
-        assert_eq!(names, ["pay.bill", "pay.event", "pay.inbox", "pay.order"]);
+        assert_eq!(
+            names,
+            [
+                "pay.bill",
+                "pay.event",
+                "pay.inbox",
+                "pay.invoice",
+                "pay.order"
+            ]
+        );
         for text in seen {
             assert!(
                 !["hr.", "PAY.", "z.last"]
@@ -291,7 +300,7 @@ fn a_token_learns_nothing_of_other_tags() {
                 "{text}"
             );
         }
-        assert_eq!(admin.admin_get("/overview")["total"], 4);
+        assert_eq!(admin.admin_get("/overview")["total"], 5);
 
         let [there, missing] = ["hr.order", "hr.xxxxx"].map(|tag| {
             let answer = caller.get(&format!("/segment/{tag}"));
