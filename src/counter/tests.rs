@@ -249,3 +249,17 @@ fn a_sequence_is_written_back_even_if_another_section_keeps_its_counter_high() {
     let raises = counter.plan_write_back(&known, Margin::None);
     assert_eq!(raises, [Raise::High(900), Raise::Ceilings(899)]);
 }
+
+#[test]
+fn a_write_back_that_is_cut_short_is_repeated_until_the_tag_has_its_row() {
+    let mut restored = counter(Storage::Leaf);
+    restored.row.leaf = None;
+    let mut given = Given::default();
+    given.own.highest = 500;
+    let known = Known::of(restored.row.clone(), given.clone()).unwrap();
+    for raise in restored.plan_write_back(&known, Margin::None) {
+        restored.apply(&[raise]);
+        assert!(restored.row.leaf.is_some() || restored.is_behind(&given));
+    }
+    assert_eq!(restored.row.leaf.unwrap().max_id, 501);
+}

@@ -92,7 +92,7 @@ impl Counter {
             raises.push(Raise::Period(row));
         }
         let next = above(&given.own).max(self.next(None));
-        raises.extend(self.raises_to(next));
+        // The row comes first. Once `high` has risen, a write-back that was cut short is not repeated.
         if self.row.leaf.is_none()
             && let Some(leaf) = known.leaf()
         {
@@ -101,6 +101,7 @@ impl Counter {
                 ..leaf
             }));
         }
+        raises.extend(self.raises_to(next));
         raises
     }
 }

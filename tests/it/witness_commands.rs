@@ -130,7 +130,10 @@ fn running_nodes_go_on_once_an_emptied_side_has_been_filled() {
     let (store, witness, node, mut ledger) = in_use();
     for (side, command) in [(&witness, "witness replace"), (&store, "witness rebuild")] {
         side.wipe();
-        node.until_logged(command);
+        // The log has only the first cause of an outage, which may be the dropped database.
+        until(command, || {
+            node.admin_get("/status").to_string().contains(command)
+        });
         node.setup().run(command).out();
         ledger.draw(&[&node]);
     }
