@@ -222,14 +222,21 @@ impl Server for Postgres {
         ] {
             let _ = std::fs::remove_file(self.path(lock));
         }
+        let version = std::fs::read_to_string(self.path("data/PG_VERSION")).unwrap();
+        let keep_wal = if version.trim() == "12" {
+            "wal_keep_segments=16"
+        } else {
+            "wal_keep_size=256MB"
+        };
         let usual = [
+            keep_wal.into(),
             format!("port={}", self.port.number),
             format!("unix_socket_directories={}", self.socket().display()),
             format!("ssl_cert_file={}", self.certificates.certificate.display()),
             format!("ssl_key_file={}", self.certificates.key.display()),
         ];
         let fixed = "listen_addresses=127.0.0.1 ssl=on max_connections=300 shared_buffers=32MB \
-                     dynamic_shared_memory_type=mmap wal_keep_size=256MB";
+                     dynamic_shared_memory_type=mmap";
         let settings = usual.iter().map(String::as_str).chain(fixed.split(' '));
         let settings = settings.chain(self.settings.iter().map(String::as_str));
         let mut command = self.command("postgres");
