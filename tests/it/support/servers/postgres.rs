@@ -184,6 +184,11 @@ impl Postgres {
             connection.execute(AssertSqlSafe(alter)).await.unwrap();
         });
         self.sql("", "SELECT pg_reload_conf()");
+        let context = format!("SELECT context FROM pg_settings WHERE name = '{name}'");
+        if self.sql("", &context) == ["postmaster"] {
+            self.kill();
+            self.start();
+        }
         until("the setting applies", || {
             self.sql("", &format!("SHOW {name}")) == [value]
         });
