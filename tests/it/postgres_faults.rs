@@ -53,6 +53,41 @@ fn a_node_that_is_paused_at_any_moment_holds_no_lock() {
     }
 }
 
+/// Asks while `change` is uncommitted. It commits once a statement about `table` waits for it.
+fn during(database: &Database, change: &str, table: &str, ask: impl FnOnce() -> Answer) -> Answer {
+    let waits = "SELECT COUNT(*) FROM pg_stat_activity \
+                     WHERE datname = current_database() AND wait_event = 'transactionid'";
+    let until_waited_for = format!(
+        "BEGIN; {change}; SELECT pg_advisory_xact_lock(1); DO 'BEGIN FOR turn IN 1..9000 LOOP \
+             PERFORM pg_sleep(0.01), pg_stat_clear_snapshot(); EXIT WHEN ({}) > 0; END LOOP; END'; COMMIT",
+        format!("{waits} AND query LIKE '%{table}%'").replace('\'', "''")
+            + " AND pid <> pg_backend_pid()"
+    );
+    std::thread::scope(|scope| {
+        scope.spawn(|| database.sql(&until_waited_for));
+        let held = "SELECT COUNT(*) FROM pg_locks JOIN pg_database ON oid = database \
+                        WHERE locktype = 'advisory' AND datname = current_database()";
+        until("the row is changed", || database.number(held) > 0);
+        ask()
+    })
+}
+
+#[test]
+fn a_number_is_not_stored_past_a_fence_that_is_being_set() {
+    let database = Database::postgres();
+    let setup = node(&database.url()).tag("bill", "mode = 'sequence', exact = true");
+    let node = setup.set("request_timeout", "5s").start();
+    node.eventual_id("/sequence/bill/a");
+    let rows = || database.number("SELECT COUNT(*) FROM idmint_number");
+    let before = rows();
+    let fence = "UPDATE idmint_store SET min_format = 9";
+    let answer = during(&database, fence, "idmint_number", || {
+        node.get("/sequence/bill/a")
+    });
+    assert_ne!(answer.status, 200);
+    assert_eq!(rows(), before);
+}
+
 #[test]
 fn a_reservation_that_has_waited_for_a_row_checks_every_row_again() {
     // While the reservation waits, this transaction has changed a row that it only reads, or writes last.
@@ -62,19 +97,7 @@ fn a_reservation_that_has_waited_for_a_row_checks_every_row_again() {
     ] {
         let database = Database::postgres();
         let node = node(&database.url()).set("request_timeout", "5s").start();
-        let waits = "SELECT COUNT(*) FROM pg_stat_activity \
-                     WHERE datname = current_database() AND wait_event = 'transactionid'";
-        let until_waited_for = format!(
-            "BEGIN; {change}; SELECT pg_advisory_xact_lock(1); DO 'BEGIN FOR turn IN 1..9000 LOOP \
-             PERFORM pg_sleep(0.01), pg_stat_clear_snapshot(); EXIT WHEN ({}) > 0; END LOOP; END'; COMMIT",
-            format!("{waits} AND query LIKE '%leaf_alloc%'").replace('\'', "''")
-                + " AND pid <> pg_backend_pid()"
-        );
-        let answer = std::thread::scope(|scope| {
-            scope.spawn(|| database.sql(&until_waited_for));
-            let held = "SELECT COUNT(*) FROM pg_locks JOIN pg_database ON oid = database \
-                        WHERE locktype = 'advisory' AND datname = current_database()";
-            until("the row is changed", || database.number(held) > 0);
+        let answer = during(&database, change, "leaf_alloc", || {
             node.get("/segment/order")
         });
         assert_eq!((answer.status == 200).then(|| answer.ids()[0]), first);
