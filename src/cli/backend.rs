@@ -1,4 +1,4 @@
-//! What the `tag` commands work on: the store itself, or a running node.
+//! What the `tag` and `key` commands work on: the store itself, or a running node.
 
 use std::fmt::Display;
 

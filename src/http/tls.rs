@@ -12,7 +12,7 @@ use tokio_rustls::server::TlsStream;
 use super::problem;
 use super::socket::{MAX_HEAD_BYTES, REFUSED, SILENT, Socket};
 use crate::ErrorKind;
-use crate::listener::{GRACE, HANDSHAKE, MAX_ENCRYPTED_BYTES, Need, READ_TIMEOUT, Wait};
+use crate::listener::{GRACE, Need, READ_TIMEOUT, Wait, tls};
 
 /// `None` if the handshake fails or takes too long, or if the connection must give way meanwhile.
 pub(super) async fn shake_hands(
@@ -48,16 +48,8 @@ pub(super) async fn shake_hands(
 }
 
 async fn accept(acceptor: TlsAcceptor, socket: Socket) -> Option<TlsStream<Socket>> {
-    let mut first = [0];
-    if socket.stream.peek(&mut first).await.ok()? > 0 && first[0] != HANDSHAKE {
-        // What is left unread would make the kernel reset the connection, and lose the answer.
-        let _ = socket.stream.try_read(&mut vec![0; MAX_HEAD_BYTES]);
-        let error = ErrorKind::BadRequest.with("this node uses TLS; ask it by https://");
-        let _ = socket.stream.try_write(&problem::as_bytes(&error));
-        return None;
-    }
-    let limit = |session: &mut rustls::ServerConnection| {
-        session.set_buffer_limit(Some(MAX_ENCRYPTED_BYTES))
-    };
-    acceptor.accept_with(socket, limit).await.ok()
+    let refusal =
+        || problem::as_bytes(&ErrorKind::BadRequest.with("this node uses TLS; ask it by https://"));
+    tls::expect_handshake(&socket.stream, MAX_HEAD_BYTES, refusal).await?;
+    tls::accept(acceptor, socket).await
 }

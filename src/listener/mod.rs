@@ -2,6 +2,7 @@
 //! connections' budget, and the way that all of it stops.
 
 mod budget;
+pub(crate) mod tls;
 
 use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
@@ -23,10 +24,6 @@ use crate::{Config, Result};
 pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a client may leave its answer unread.
 pub(crate) const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
-/// The first byte of every handshake of TLS.
-pub(crate) const HANDSHAKE: u8 = 0x16;
-/// The most of an answer that waits in encrypted form: one record.
-pub(crate) const MAX_ENCRYPTED_BYTES: usize = 16 << 10;
 
 /// Connections over the limit: those that are giving way, and those that are told that there is no
 /// place. Any more wait in the listener's queue.

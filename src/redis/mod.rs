@@ -32,9 +32,7 @@ use reply::Replies;
 use session::Session;
 
 use crate::ErrorKind;
-use crate::listener::{
-    Accepted, GRACE, HANDSHAKE, MAX_ENCRYPTED_BYTES, Need, OWN_BYTES, Place, READ_TIMEOUT, Wait,
-};
+use crate::listener::{Accepted, GRACE, Need, OWN_BYTES, Place, READ_TIMEOUT, Wait, tls};
 use crate::service::Service;
 
 /// Serves a connection. One without a place gets only an error.
@@ -57,22 +55,16 @@ pub(crate) async fn serve(accepted: Accepted, service: Arc<Service>) {
 }
 
 async fn shake_hands(acceptor: TlsAcceptor, stream: TcpStream) -> Option<impl Stream> {
-    let mut first = [0];
-    if stream.peek(&mut first).await.ok()? > 0 && first[0] != HANDSHAKE {
-        // What is left unread would make the kernel reset the connection, and lose the answer.
-        let _ = stream.try_read(&mut vec![0; request::MAX_BYTES]);
+    let refusal = || {
         let mut replies = Replies::default();
         replies.error(&ErrorKind::BadRequest.with("this node uses TLS; ask it by rediss://"));
-        let _ = stream.try_write(replies.unsent());
-        return None;
-    }
+        replies.unsent().to_vec()
+    };
+    tls::expect_handshake(&stream, request::MAX_BYTES, refusal).await?;
     // A handshake must fit the memory that comes with a place.
     let (reader, writer) = stream.into_split();
     let limited = join(reader.take(OWN_BYTES as u64), writer);
-    let limit = |session: &mut rustls::ServerConnection| {
-        session.set_buffer_limit(Some(MAX_ENCRYPTED_BYTES))
-    };
-    let mut stream = acceptor.accept_with(limited, limit).await.ok()?;
+    let mut stream = tls::accept(acceptor, limited).await?;
     stream.get_mut().0.reader_mut().set_limit(u64::MAX);
     Some(stream)
 }
