@@ -7,7 +7,7 @@ use std::time::Duration;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Bytes;
 use hyper::header::{HeaderMap, HeaderValue, RETRY_AFTER};
-use hyper::{Method, Request, Uri};
+use hyper::{Method, Request, StatusCode, Uri};
 use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
@@ -19,7 +19,8 @@ use serde::Deserialize;
 
 use crate::{ErrorKind, Result, text};
 
-const MAX_ANSWER_BYTES: usize = 2 << 20;
+/// Room for a batch of 100,000 business numbers.
+const MAX_ANSWER_BYTES: usize = 32 << 20;
 
 /// The headers of an answer for a sequence: its owner's URL, and the version of the routes.
 pub(crate) const OWNER: &str = "idmint-owner";
@@ -140,6 +141,17 @@ impl Transport {
         headers: HeaderMap,
         body: Bytes,
     ) -> Verdict<(HeaderMap, Bytes)> {
+        self.exchange(method, url, headers, body).await?.verdict()
+    }
+
+    /// The answer, whatever its status, or why there was none. It has no deadline.
+    pub async fn exchange(
+        &self,
+        method: Method,
+        url: String,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Answer, String> {
         let length = body.len();
         let mut request = Request::new(Full::new(body));
         *request.method_mut() = method;
@@ -152,22 +164,43 @@ impl Transport {
         let (head, body) = response.map_err(|error| root_cause(&error))?.into_parts();
         let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await;
         let body = body.map_err(|error| root_cause(&*error))?.to_bytes();
-        if head.status.is_success() {
-            return Ok(Ok((head.headers, body)));
+        Ok(Answer {
+            status: head.status,
+            headers: head.headers,
+            body,
+        })
+    }
+}
+
+/// What a node, or a proxy in front of it, has answered.
+pub(crate) struct Answer {
+    status: StatusCode,
+    headers: HeaderMap,
+    body: Bytes,
+}
+
+impl Answer {
+    /// The header `Retry-After`, if it gives seconds.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let seconds = self.headers.get(RETRY_AFTER)?.to_str().ok()?;
+        seconds.parse().ok().map(Duration::from_secs)
+    }
+
+    pub fn verdict(self) -> Verdict<(HeaderMap, Bytes)> {
+        if self.status.is_success() {
+            return Ok(Ok((self.headers, self.body)));
         }
         #[derive(Deserialize)]
         struct Problem {
             code: String,
             detail: String,
         }
-        let Ok(Problem { code, detail }) = serde_json::from_slice(&body) else {
-            return Err(format!("it answered {}", head.status));
+        let Ok(Problem { code, detail }) = serde_json::from_slice(&self.body) else {
+            return Err(format!("it answered {}", self.status));
         };
         match ErrorKind::from_code(&code) {
-            Some(kind) if head.status.is_client_error() => {
-                let seconds = head.headers.get(RETRY_AFTER);
-                let seconds = seconds.and_then(|value| value.to_str().ok()?.parse().ok());
-                let wait = seconds.map(Duration::from_secs);
+            Some(kind) if self.status.is_client_error() => {
+                let wait = self.retry_after();
                 Ok(Err(kind.with(detail).and(|it| it.retry_after = wait)))
             }
             _ => Err(format!("{detail} [{code}]")),

@@ -2,10 +2,9 @@
 
 use hyper::HeaderMap;
 use hyper::header::HeaderValue;
-use tokio::time::Instant;
 
-use super::Client;
 use super::nodes::Call;
+use super::{Client, answers};
 use crate::background::block_on;
 use crate::text::{path_segment, quoted};
 use crate::transport::REPLAYED;
@@ -58,14 +57,14 @@ impl NumberRequest {
     pub async fn send(&self) -> Result<String> {
         let (tag, key) = (path_segment(&self.tag), path_segment(&self.key));
         let mut path = if self.key.is_empty() {
-            format!("/segment/{tag}")
+            format!("/segment/{tag}?count=1")
         } else {
-            format!("/sequence/{tag}/{key}")
+            format!("/sequence/{tag}/{key}?count=1")
         };
         path.extend(
             self.date
                 .iter()
-                .map(|date| format!("?date={}", path_segment(date))),
+                .map(|date| format!("&date={}", path_segment(date))),
         );
         let mut call = Call::repeatable(path);
         if let Some(key) = &self.idempotency_key {
@@ -73,18 +72,11 @@ impl NumberRequest {
             let bad = |_| ErrorKind::BadRequest.with("the idempotency key has a control character");
             call.idempotency_key = Some(value.map_err(bad)?);
         }
-        let nodes = self.client.0.nodes.clone();
-        let background = nodes.pace.background.clone();
         let read = |headers: &HeaderMap, body: &[u8]| {
             let is_exact = headers.contains_key(REPLAYED);
-            Some((is_exact, str::from_utf8(body).ok()?.to_owned()))
+            Some((is_exact, answers::texts(headers, body, 1)?.remove(0)))
         };
-        let ask = async move {
-            nodes
-                .ask_until(Instant::now() + nodes.pace.timeout, &call, &read)
-                .await
-        };
-        match background.run(ask).await? {
+        match self.client.0.nodes.call(call, read).await? {
             (true, number) => Ok(number),
             (false, _) => Err(ErrorKind::WrongMode
                 .with(format!("{} is not an exact sequence", quoted(&self.tag)))),

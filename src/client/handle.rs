@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Client;
-use super::nodes::Ranges;
+use super::ranges::Ranges;
 use crate::Result;
 use crate::background::block_on;
 use crate::run::{MAX_RANGE, check_count};

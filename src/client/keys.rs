@@ -5,7 +5,6 @@ use std::time::Duration;
 use hyper::{HeaderMap, Method};
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
-use tokio::time::Instant;
 
 use super::Client;
 use super::nodes::Call;
@@ -132,12 +131,7 @@ impl Keys {
 
     /// Each of these calls can be repeated with the same result.
     async fn ask<T: DeserializeOwned + Send + 'static>(&self, call: Call) -> Result<T> {
-        let nodes = self.client.0.nodes.clone();
-        let background = nodes.pace.background.clone();
-        let deadline = Instant::now() + nodes.pace.timeout.max(call.timeout.unwrap_or_default());
         let read = |_: &HeaderMap, body: &[u8]| serde_json::from_slice(body).ok();
-        background
-            .run(async move { nodes.ask_until(deadline, &call, &read).await })
-            .await
+        self.client.0.nodes.call(call, read).await
     }
 }

@@ -4,8 +4,8 @@
 //! network call, and a program goes on without any node for as long as its buffer lasts.
 //!
 //! Only segment tags are buffered. Their IDs rise for as long as the client stays with one node.
-//! The values of a sequence tag cannot be fetched ahead: see [`Client::sequence`], and
-//! [`Client::number`] for an exact one.
+//! Each call for a [snowflake](Client::snowflake), a [business number](Client::next_text), a
+//! [sequence](Client::sequence) or an [exact sequence](Client::number) is a request.
 //!
 //! ```no_run
 //! # fn main() -> idmint::Result<()> {
@@ -15,11 +15,15 @@
 //! # }
 //! ```
 
+mod answers;
 mod exact;
+mod failures;
 mod handle;
 mod keys;
 mod nodes;
+mod ranges;
 mod sequence;
+mod unbuffered;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -33,7 +37,8 @@ use secrecy::SecretString;
 pub use exact::NumberRequest;
 pub use handle::Handle;
 pub use keys::{Imported, KeyPage, KeyState, Keys};
-use nodes::{Nodes, Ranges};
+use nodes::Nodes;
+use ranges::Ranges;
 
 use crate::Result;
 use crate::background::{Background, Running, block_on};
@@ -80,7 +85,7 @@ impl Builder {
         self
     }
 
-    /// How long a caller waits when the buffer is empty. The default is 5 seconds.
+    /// How long a call may take, with all its retries. The default is 5 seconds.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
@@ -113,7 +118,7 @@ impl Builder {
 /// Takes IDs from a list of nodes that share one store.
 ///
 /// It refills on a thread of its own, so it works under any async runtime, or none. Clones share
-/// their buffers. Do not use it in a child of `fork`: both processes would hold the same ranges.
+/// their buffers. Dropping the last clone and handle closes it. Do not use it in a child of `fork`: both processes would hold the same ranges.
 #[derive(Clone)]
 pub struct Client(Arc<Shared>);
 

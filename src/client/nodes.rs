@@ -9,19 +9,14 @@ use hyper::body::Bytes;
 use hyper::header::{AUTHORIZATION, HeaderValue};
 use hyper::{HeaderMap, Method};
 use secrecy::ExposeSecret;
-use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::Builder;
-use crate::background::backoff;
-use crate::run::{MAX_RANGE, Run};
-use crate::segment::{Failure, Grant, Order, Pace, Source};
-use crate::transport::{self, Authorities, IDEMPOTENCY_KEY, Transport, Verdict};
-use crate::{Error, ErrorKind, Result, text};
-
-/// The first and the longest pause between attempts to fetch a range.
-const FIRST_PAUSE: Duration = Duration::from_millis(10);
-const MAX_PAUSE: Duration = Duration::from_secs(1);
+use super::failures::{Failure, Failures};
+use crate::run::MAX_RANGE;
+use crate::segment::Pace;
+use crate::transport::{self, Authorities, IDEMPOTENCY_KEY, Transport};
+use crate::{Error, ErrorKind, Result};
 
 /// Reads a node's answer. `None` means that it is not an answer that idmint gives.
 pub(super) type Reader<'a, T> = &'a (dyn Fn(&HeaderMap, &[u8]) -> Option<T> + Sync);
@@ -64,16 +59,25 @@ impl Call {
     }
 }
 
+/// What came of asking one node.
+pub(super) enum Outcome<T> {
+    Answered(T),
+    /// The node would give the same error again.
+    Refused(Error),
+    Failed(Failure),
+    Late,
+}
+
 /// The nodes that a client was given, and the means to call them.
 pub(super) struct Nodes {
     pub urls: Vec<String>,
     pub uses_tls: bool,
     pub pace: Pace,
-    /// The node that answered last. Staying with it keeps the IDs rising.
+    pub step: u64,
+    /// The node to ask first. Staying with one keeps the IDs rising.
     current: AtomicUsize,
     headers: HeaderMap,
     transport: Transport,
-    step: u64,
     node_timeout: Duration,
 }
 
@@ -112,46 +116,75 @@ impl Nodes {
     }
 
     /// Asks one node. If its answer is lost, the IDs in it are wasted.
-    pub async fn ask<T>(&self, url: &str, call: &Call, read: Reader<'_, T>) -> Verdict<T> {
+    pub async fn ask<T>(
+        &self,
+        url: &str,
+        call: &Call,
+        read: Reader<'_, T>,
+        deadline: Option<Instant>,
+    ) -> Outcome<T> {
         let url = [url, &call.path].concat();
-        let timeout = call.timeout.unwrap_or(self.node_timeout);
         let mut headers = self.headers.clone();
         if let Some(key) = &call.idempotency_key {
             headers.insert(IDEMPOTENCY_KEY, key.clone());
         }
-        let send = self
-            .transport
-            .send(call.method.clone(), url, headers, call.body.clone());
-        let answer = tokio::time::timeout(timeout, send).await;
-        match answer.map_err(|_| format!("no answer within {timeout:?}"))?? {
-            Ok((headers, body)) => read(&headers, &body)
-                .map(Ok)
-                .ok_or_else(|| "its answer makes no sense".into()),
-            Err(refusal) => Ok(Err(refusal)),
+        let exchange =
+            self.transport
+                .exchange(call.method.clone(), url, headers, call.body.clone());
+        let timeout = call.timeout.unwrap_or(self.node_timeout);
+        let left = deadline.map_or(timeout, |deadline| deadline - Instant::now());
+        let answer = match tokio::time::timeout(timeout.min(left), exchange).await {
+            Ok(Ok(answer)) => answer,
+            Ok(Err(cause)) => return Outcome::Failed(Failure::new(cause, None)),
+            Err(_) => return Outcome::Late,
+        };
+        let retry_after = answer.retry_after();
+        match answer.verdict() {
+            Ok(Ok((headers, body))) => match read(&headers, &body) {
+                Some(result) => Outcome::Answered(result),
+                None => Outcome::Failed(Failure::new("its answer makes no sense".into(), None)),
+            },
+            Ok(Err(error)) if error.kind() == ErrorKind::Quota => {
+                Outcome::Failed(Failure::quota(error.to_string(), retry_after))
+            }
+            Ok(Err(refusal)) => Outcome::Refused(refusal),
+            Err(cause) => Outcome::Failed(Failure::new(cause, retry_after)),
         }
     }
 
-    /// The answer of the first node that has one.
-    pub async fn ask_any<T>(&self, call: &Call, read: Reader<'_, T>) -> Result<T, Failure> {
+    /// Asks each node once, until one answers. `None` means that none answered or refused.
+    pub async fn round<T>(
+        &self,
+        call: &Call,
+        read: Reader<'_, T>,
+        failures: &Failures,
+        deadline: Option<Instant>,
+    ) -> Option<Result<T>> {
         let first = self.current.load(Relaxed);
-        let mut causes = Vec::new();
         let mut refusal = None;
         for index in (first..self.urls.len()).chain(0..first) {
-            match self.ask(&self.urls[index], call, read).await {
-                Ok(Ok(answer)) => {
+            let is_too_late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
+            if is_too_late || !failures.rest_of(index).is_zero() {
+                continue;
+            }
+            match self.ask(&self.urls[index], call, read, deadline).await {
+                Outcome::Answered(result) => {
                     self.current.store(index, Relaxed);
-                    return Ok(answer);
+                    return Some(Ok(result));
                 }
                 // Another node may have a newer token or release, or the tag's last IDs.
-                Ok(Err(error)) => refusal = refusal.or(Some(error)),
-                Err(cause) => causes.push(format!("{}: {cause}", self.urls[index])),
+                Outcome::Refused(error) => {
+                    refusal.get_or_insert(error);
+                    continue;
+                }
+                Outcome::Failed(failure) => failures.note(index, failure),
+                // An earlier cause says more.
+                Outcome::Late => {}
             }
+            let next = (index + 1) % self.urls.len();
+            let _ = self.current.compare_exchange(index, next, Relaxed, Relaxed);
         }
-        if let Some(refusal) = refusal {
-            return Err(Failure::Refused(refusal));
-        }
-        let detail = format!("no node answered: {}", causes.join("; "));
-        Err(Failure::Down(ErrorKind::StoreUnavailable.with(detail)))
+        refusal.map(Err)
     }
 
     /// Asks the nodes round after round, until one answers or refuses, or the deadline comes.
@@ -161,92 +194,29 @@ impl Nodes {
         call: &Call,
         read: Reader<'_, T>,
     ) -> Result<T> {
-        let mut last_failure = ErrorKind::StoreUnavailable.with("no node answered in time");
-        let rounds = async {
-            for failures in 0.. {
-                match self.ask_any(call, read).await {
-                    Ok(answer) => return Ok(answer),
-                    Err(Failure::Down(error)) => last_failure = error,
-                    Err(Failure::Refused(error)) => return Err(error),
-                    Err(_) => {}
-                }
-                tokio::time::sleep(backoff(failures, FIRST_PAUSE, MAX_PAUSE / 2)).await;
+        let failures = Failures::default();
+        for rounds in 0.. {
+            if let Some(result) = self.round(call, read, &failures, Some(deadline)).await {
+                return result;
             }
-            unreachable!("the deadline comes first")
-        };
-        let outcome = tokio::time::timeout_at(deadline, rounds).await;
-        outcome.unwrap_or(Err(last_failure))
-    }
-}
-
-/// The range in an answer, if it is one that a node could give for `asked`.
-fn range(body: &[u8], asked: u64) -> Option<Run> {
-    #[derive(Deserialize)]
-    struct Range {
-        start: String,
-        count: u64,
-        stride: i64,
-    }
-    let Range {
-        start,
-        count,
-        stride,
-    } = serde_json::from_slice(body).ok()?;
-    let start: i64 = start.parse().ok()?;
-    if start < 1 || stride < 1 || !(1..=asked).contains(&count) {
-        return None;
-    }
-    // The last ID must fit an `i64`.
-    start.checked_add(stride.checked_mul(count as i64 - 1)?)?;
-    Some(Run {
-        start,
-        count,
-        stride,
-    })
-}
-
-/// The nodes, as the source of one tag's ranges.
-pub(super) struct Ranges {
-    nodes: Arc<Nodes>,
-    path: String,
-}
-
-impl Ranges {
-    pub fn new(nodes: Arc<Nodes>, tag: &str) -> Self {
-        let path = format!("/range/{}", text::path_segment(tag));
-        Self { nodes, path }
-    }
-}
-
-impl Source for Ranges {
-    fn pace(&self) -> &Pace {
-        &self.nodes.pace
-    }
-
-    async fn fetch(&self, order: &Order, failures: u32) -> Result<Grant, Failure> {
-        let step = self.nodes.step;
-        let count = order.size(step, MAX_RANGE).min(MAX_RANGE);
-        let call = Call::to(format!("{}?count={count}", self.path));
-        let read = |_: &HeaderMap, body: &[u8]| range(body, count);
-        match self.nodes.ask_any(&call, &read).await {
-            // A kept connection may have been closed just as it was used.
-            Err(Failure::Down(_)) if failures == 0 => Err(Failure::Retry),
-            Err(Failure::Down(error)) if failures == 1 => {
-                tracing::warn!(path = self.path, "{error}");
-                Err(Failure::Down(error))
+            let left = deadline - Instant::now();
+            if failures.rest(&self.urls) >= left {
+                break;
             }
-            answer => answer.map(|run| Grant { run, step }),
+            tokio::time::sleep(failures.pause(&self.urls, rounds).min(left)).await;
         }
+        Err(failures.error(&self.urls))
     }
 
-    async fn pause(&self, failures: u32, _: bool) -> bool {
-        tokio::time::sleep(backoff(failures, FIRST_PAUSE, MAX_PAUSE)).await;
-        false
-    }
-
-    fn late(&self) -> Error {
-        let urls = self.nodes.urls.join(", ");
-        let timeout = self.nodes.pace.timeout;
-        ErrorKind::StoreUnavailable.with(format!("no range came from {urls} within {timeout:?}"))
+    /// [`Self::ask_until`] the client's timeout, on the client's thread.
+    pub async fn call<T: Send + 'static>(
+        self: &Arc<Self>,
+        call: Call,
+        read: impl Fn(&HeaderMap, &[u8]) -> Option<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let nodes = self.clone();
+        let deadline = Instant::now() + self.pace.timeout.max(call.timeout.unwrap_or_default());
+        let ask = async move { nodes.ask_until(deadline, &call, &read).await };
+        self.pace.background.run(ask).await
     }
 }

@@ -8,10 +8,11 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::MAX_TAGS;
-use super::nodes::{Call, Nodes};
+use super::failures::Failures;
+use super::nodes::{Call, Nodes, Outcome};
+use super::{MAX_TAGS, answers};
 use crate::text::path_segment;
-use crate::transport::{self, ROUTES};
+use crate::transport::ROUTES;
 use crate::{Result, key};
 
 /// How long to go through the configured nodes after an owner could not be reached.
@@ -40,19 +41,19 @@ impl Tables {
         key::check(&key)?;
         let deadline = Instant::now() + nodes.pace.timeout;
         let mut call = Call::repeatable(format!(
-            "/sequence/{}/{}",
+            "/sequence/{}/{}?count=1",
             path_segment(&tag),
             path_segment(&key)
         ));
         let read = |headers: &hyper::HeaderMap, body: &[u8]| {
             let version = headers.get(ROUTES)?.to_str().ok()?.parse::<i64>().ok()?;
-            Some((transport::numbers(body, 1)?[0], version))
+            Some((answers::ids(body, 1)?[0], version))
         };
         let table = self.0.lock().get(&tag).cloned().unwrap_or_default();
         let mut answer = None;
         if let Some(owner) = table.owner(&key, &nodes) {
-            match tokio::time::timeout_at(deadline, nodes.ask(owner, &call, &read)).await {
-                Ok(Ok(Ok(of_owner))) => answer = Some(of_owner),
+            match nodes.ask(owner, &call, &read, Some(deadline)).await {
+                Outcome::Answered(of_owner) => answer = Some(of_owner),
                 _ => self.shelve(&tag, DETOUR),
             }
         }
@@ -60,7 +61,7 @@ impl Tables {
             Some(answer) => answer,
             None => {
                 // It may be an exact sequence, which must not waste a number that is text.
-                call.path.push_str("?integers=true");
+                call.path.push_str("&integers=true");
                 nodes.ask_until(deadline, &call, &read).await?
             }
         };
@@ -86,7 +87,7 @@ impl Tables {
     async fn fetch(self: Arc<Self>, nodes: Arc<Nodes>, tag: String) {
         let call = Call::to(format!("/routes/{}", path_segment(&tag)));
         let read = |_: &hyper::HeaderMap, body: &[u8]| serde_json::from_slice::<Table>(body).ok();
-        if let Ok(table) = nodes.ask_any(&call, &read).await {
+        if let Some(Ok(table)) = nodes.round(&call, &read, &Failures::default(), None).await {
             self.put(&tag, table);
         }
     }

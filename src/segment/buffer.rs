@@ -37,6 +37,9 @@ pub(crate) struct Pace {
 
 /// Where one tag's ranges come from.
 pub(crate) trait Source: Send + Sync + 'static {
+    /// Whether, once one caller has waited in vain, the others fail at once until a refill succeeds.
+    const FAILS_FAST: bool = true;
+
     fn pace(&self) -> &Pace;
 
     /// Gets a range that nobody else has. `failures` counts the attempts that have failed in a row.
@@ -131,7 +134,9 @@ impl<S: Source> Buffer<S> {
             Some(Err(_)) => Err(ErrorKind::StoreUnavailable.with("the buffer is gone")),
             None => {
                 let error = self.source.late();
-                self.stock.give_up(error.clone());
+                if S::FAILS_FAST {
+                    self.stock.give_up(error.clone());
+                }
                 Err(error)
             }
         }
