@@ -1,0 +1,203 @@
+"""The IDs of one tag that a client holds, and their refills.
+
+IDs are handed out in the order in which they arrived. Only the oldest are in `ready`, and they are
+recalled from there before any later ID is handed out.
+"""
+
+import logging
+import math
+import threading
+from collections import deque
+from contextlib import suppress
+from time import monotonic
+
+from . import _requests
+from ._errors import IdmintError, RefusedError
+from ._nodes import Call, Nodes
+from ._settings import MAX_RANGE
+from ._waiters import ThreadWaiter, Waiter, finish
+from ._workers import Workers
+
+_MAX_READY = 1024
+# A program that ends wastes what it holds, so a range is at most this many times the recent demand.
+_WASTE_FACTOR = 20
+# How long a refusal is repeated before the nodes are asked again.
+_REFUSAL_SECONDS = 0.5
+
+_log = logging.getLogger("idmint")
+
+
+class Buffer:
+    def __init__(self, tag: str, nodes: Nodes, refillers: Workers) -> None:
+        # Threads pop these without the lock: a deque's pops are atomic, with or without the GIL.
+        self.ready: deque[int] = deque()
+        self._path = _requests.range_path(tag)
+        self._nodes = nodes
+        self._refillers = refillers
+
+        # It guards all that follows.
+        self._lock = threading.Lock()
+        # What `ready` was last filled with, and the IDs after those, oldest first.
+        self._published = range(0)
+        self._ranges: deque[range] = deque()
+        self._queued = 0
+        # How many IDs each waiting caller wants, and their sum.
+        self._waiters: dict[Waiter, int] = {}
+        self._wanted = 0
+        # A refill is due once fewer IDs than this are held.
+        self._low = 0
+        # The refill that is under way, and the size that it asks for.
+        self._refill: Call[range] | None = None
+        self._size = 0
+        # When the last refill began, and how many IDs have been handed out since.
+        self._planned_at = monotonic()
+        self._used = 0
+        self._refusal: IdmintError | None = None
+        self._refused_until = 0.0
+
+    def take_now(self, count: int) -> list[int] | None:
+        """Exactly `count` IDs, or `None` if too few are held."""
+        with self._lock:
+            return self._take(count)
+
+    async def take(self, count: int, waiter: Waiter) -> list[int]:
+        """Exactly `count` IDs. It waits for refills until the timeout has passed."""
+        deadline = monotonic() + self._nodes.settings.timeout
+        try:
+            while True:
+                with self._lock:
+                    self._nodes.check_open()
+                    self._leave(waiter)
+                    if ids := self._take(count):
+                        return ids
+                    if self._refusal and monotonic() < self._refused_until:
+                        raise type(self._refusal)(*self._refusal.args)
+                    self._waiters[waiter] = count
+                    self._wanted += count
+                    refill = self._refill or self._begin_refill()
+                if max(monotonic(), refill.resting_until()) >= deadline:
+                    raise refill.unavailable()
+                await waiter.wait(deadline)
+        finally:
+            with self._lock:
+                self._leave(waiter)
+
+    def clear(self) -> None:
+        """Wastes all that is held."""
+        with self._lock:
+            self._clear()
+
+    def _clear(self) -> None:
+        self.ready.clear()
+        self._ranges.clear()
+        self._queued = 0
+
+    def _leave(self, waiter: Waiter) -> None:
+        self._wanted -= self._waiters.pop(waiter, 0)
+
+    def _held(self) -> int:
+        return len(self.ready) + self._queued
+
+    def _take(self, count: int) -> list[int] | None:
+        self._recall()
+        if self._queued < count:
+            return None
+        ids: list[int] = []
+        while len(ids) < count:
+            ids.extend(self._pop(count - len(ids)))
+        self._refill_if_due()
+        if count == 1:
+            self._publish()
+        return ids
+
+    def _pop(self, most: int) -> range:
+        oldest = self._ranges.popleft()
+        if rest := oldest[most:]:
+            self._ranges.appendleft(rest)
+        ids = oldest[:most]
+        self._queued -= len(ids)
+        self._used += len(ids)
+        return ids
+
+    def _publish(self) -> None:
+        """Fills `ready`, but only up to where a refill is due, so that a caller will begin it."""
+        before_refill = self._queued - self._low
+        count = min(_MAX_READY, before_refill if before_refill >= 0 else self._queued)
+        if count:
+            self._published = self._pop(count)
+            self.ready.extend(self._published)
+
+    def _recall(self) -> None:
+        """Empties `ready` from its end, while other threads may still pop from its start."""
+        count = 0
+        with suppress(IndexError):
+            while self.ready:
+                self.ready.pop()
+                count += 1
+        if count:
+            self._ranges.appendleft(self._published[-count:])
+            self._queued += count
+            self._used -= count
+
+    def _is_due(self) -> bool:
+        return self._held() < max(self._low, self._wanted)
+
+    def _refill_if_due(self) -> None:
+        if self._refill is None and self._is_due() and monotonic() >= self._refused_until:
+            self._begin_refill()
+
+    def _begin_refill(self) -> Call[range]:
+        settings, now = self._nodes.settings, monotonic()
+        windows = settings.buffer_window / max(now - self._planned_at, 0.001)
+        by_demand = int(self._used * min(windows, _WASTE_FACTOR))
+        self._size = min(max(by_demand, settings.step, self._wanted - self._held()), MAX_RANGE)
+        self._planned_at, self._used = now, 0
+        refill = Call(self._nodes, _requests.id_range(self._path, self._size))
+        # Set last: a refill that could not be started must not seem to be under way.
+        self._refillers.run(self._fetch)
+        self._refill = refill
+        return refill
+
+    def _fetch(self, is_first: bool = True) -> None:
+        """One round of a refill."""
+        with self._lock:
+            if not self._is_due():
+                self._refill = None
+            refill = self._refill
+        if refill is None:
+            return
+        outcome: range | IdmintError | None = None
+        waiter = ThreadWaiter()
+        try:
+            with self._nodes.calling(waiter):
+                outcome = finish(refill.round(waiter, math.inf))
+        except RefusedError as refusal:
+            outcome = refusal
+        except IdmintError:
+            # The client is closed or overloaded.
+            is_first = False
+        if outcome is None and is_first:
+            _log.warning("%s: %s", self._path, refill.unavailable())
+        with self._lock:
+            if outcome is None:
+                self._refillers.run(lambda: self._fetch(is_first=False), refill.next_round())
+            else:
+                self._end_refill(outcome)
+            for waiting in self._waiters:
+                waiting.wake()
+
+    def _end_refill(self, outcome: range | IdmintError) -> None:
+        self._refill = None
+        self._recall()
+        if isinstance(outcome, range):
+            self._ranges.append(outcome)
+            self._queued += len(outcome)
+            # A node may give fewer IDs than were asked for.
+            full = min(self._size, self._queued)
+            self._low = full - full // 10
+            self._refill_if_due()
+            return
+        if outcome.code in ("unknown_tag", "tag_retired"):
+            self._clear()
+        self._low = self._queued // 2
+        self._refusal, self._refused_until = outcome, monotonic() + _REFUSAL_SECONDS

@@ -1,0 +1,124 @@
+"""One request to one node, over kept connections."""
+
+import socket
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPMessage, HTTPSConnection
+from time import monotonic
+from urllib.parse import SplitResult
+
+from ._settings import Settings
+
+_MAX_ANSWER_BYTES = 32 << 20
+# Under the idle timeouts of usual proxies.
+_IDLE_SECONDS = 50.0
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    headers: HTTPMessage
+    body: bytes
+
+
+class Node:
+    """A node's address, and the idle connections to it. There is one at most for each worker."""
+
+    def __init__(self, url: SplitResult, settings: Settings) -> None:
+        self.url = url
+        self._settings = settings
+        self._lock = threading.Lock()
+        # Each with the time since which it is idle, oldest first.
+        self._idle: list[tuple[HTTPConnection, float]] = []
+        self._is_closed = False
+
+    def new_connection(self) -> HTTPConnection:
+        timeout = self._settings.node_timeout
+        if self.url.scheme == "https":
+            return HTTPSConnection(self.url.netloc, timeout=timeout, context=self._settings.tls)
+        return HTTPConnection(self.url.netloc, timeout=timeout)
+
+    def idle_connection(self) -> HTTPConnection | None:
+        with self._lock:
+            while self._idle and monotonic() - self._idle[0][1] > _IDLE_SECONDS:
+                self._idle.pop(0)[0].close()
+            return self._idle.pop()[0] if self._idle else None
+
+    def keep(self, connection: HTTPConnection) -> None:
+        with self._lock:
+            if self._is_closed:
+                connection.close()
+            else:
+                self._idle.append((connection, monotonic()))
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            while self._idle:
+                self._idle.pop()[0].close()
+
+
+class Exchange:
+    """A request that a worker sends, and that its caller may abandon.
+
+    A socket's timeout covers neither the lookup of a name nor an answer that comes byte by byte. So
+    the caller keeps the time.
+    """
+
+    def __init__(self, node: Node, path: str, headers: dict[str, bytes]) -> None:
+        self.outcome: Answer | Exception | None = None
+        self._node = node
+        self._path = path
+        self._headers = headers
+        self._lock = threading.Lock()
+        self._socket: socket.socket | None = None
+        self._is_abandoned = False
+
+    def send(self) -> None:
+        """Sets `outcome`, unless the exchange has been abandoned."""
+        if self._is_abandoned:
+            return
+        try:
+            if connection := self._node.idle_connection():
+                # The node may have closed it meanwhile.
+                with suppress(ConnectionError):
+                    self.outcome = self._send_on(connection)
+                    return
+            self.outcome = self._send_on(self._node.new_connection())
+        except Exception as error:  # noqa: BLE001 (the caller reports it)
+            self.outcome = error
+
+    def abandon(self) -> None:
+        """Frees the worker, if it is still waiting for the answer."""
+        with self._lock, suppress(OSError):
+            self._is_abandoned = True
+            if self._socket:
+                # Beneath TLS, whose state belongs to the worker.
+                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+
+    def _send_on(self, connection: HTTPConnection) -> Answer:
+        try:
+            if connection.sock is None:
+                connection.connect()
+            self._watch(connection.sock)
+            # A POST, so that no cache on the way can give one answer twice.
+            connection.request("POST", self._node.url.path + self._path, b"", self._headers)
+            with connection.getresponse() as response:
+                answer = Answer(response.status, response.headers, response.read(_MAX_ANSWER_BYTES))
+                if response.length or response.read(1):
+                    raise ValueError("its answer is cut short, or too long")
+            self._watch(None)
+        except BaseException:
+            with self._lock:
+                self._socket = None
+            connection.close()
+            raise
+        self._node.keep(connection)
+        return answer
+
+    def _watch(self, watched: socket.socket | None) -> None:
+        with self._lock:
+            if self._is_abandoned:
+                raise TimeoutError("abandoned")
+            self._socket = watched

@@ -1,0 +1,78 @@
+"""Threads that run tasks, now or later."""
+
+import heapq
+import itertools
+import threading
+from collections.abc import Callable
+from time import monotonic
+
+from ._errors import UnavailableError
+
+_MAX_TASKS = 200_000
+_IDLE_SECONDS = 30.0
+
+
+class Workers:
+    """Up to `limit` threads, which start when they are needed and end when they are idle.
+
+    The standard library's pool delays a program's exit, and refuses tasks once the main thread has
+    ended, though other threads may still need IDs.
+    """
+
+    def __init__(self, name: str, limit: int) -> None:
+        self._name = name
+        self._limit = limit
+        self._changed = threading.Condition()
+        # A heap of each task's time, a serial number that breaks ties, and the task.
+        self._tasks: list[tuple[float, int, Callable[[], None]]] = []
+        self._serial = itertools.count()
+        self._threads = 0
+        self._idle = 0
+        self._is_closed = False
+
+    def run(self, task: Callable[[], None], at: float = 0.0) -> None:
+        """Runs `task`, which must not raise, once the monotonic clock has reached `at`."""
+        with self._changed:
+            if self._is_closed:
+                return
+            if len(self._tasks) >= _MAX_TASKS:
+                raise UnavailableError("overloaded", "too many requests are waiting to be sent")
+            if len(self._tasks) >= self._idle and self._threads < self._limit:
+                self._add_thread()
+            heapq.heappush(self._tasks, (at, next(self._serial), task))
+            self._changed.notify()
+
+    def close(self) -> None:
+        """Drops the tasks that have not begun."""
+        with self._changed:
+            self._is_closed = True
+            self._tasks.clear()
+            self._changed.notify_all()
+
+    def _add_thread(self) -> None:
+        try:
+            threading.Thread(target=self._work, name=self._name, daemon=True).start()
+            self._threads += 1
+        except RuntimeError as error:
+            if self._threads == 0:
+                raise UnavailableError("overloaded", str(error)) from error
+
+    def _work(self) -> None:
+        while task := self._next_task():
+            task()
+
+    def _next_task(self) -> Callable[[], None] | None:
+        retire_at = monotonic() + _IDLE_SECONDS
+        with self._changed:
+            while not self._is_closed:
+                wait = (self._tasks[0][0] if self._tasks else retire_at) - monotonic()
+                if wait > 0:
+                    self._idle += 1
+                    self._changed.wait(wait)
+                    self._idle -= 1
+                elif self._tasks:
+                    return heapq.heappop(self._tasks)[-1]
+                else:
+                    break
+            self._threads -= 1
+            return None
