@@ -6,6 +6,7 @@ mod admin;
 mod apply;
 mod bounds;
 mod client;
+mod clients;
 mod clocks;
 mod cluster;
 mod commands;

@@ -1,18 +1,14 @@
-//! docs/recipes.md, run as it is published, and the clients in examples/.
+//! docs/recipes.md, run as it is published.
 
-use std::path::Path;
 use std::process::{Command, Output};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-use tempfile::TempDir;
-
 use crate::support::*;
 
 const PAGE: &str = include_str!("../../docs/recipes.md");
-const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
 
 /// The page's one code block that has these words.
 #[track_caller]
@@ -298,233 +294,29 @@ fn a_tag_started_far_above_a_live_column_collides_with_it() {
     assert_eq!(table.old_id().unwrap(), node.id("/segment/order"));
 }
 
-/// Both drivers take: one|buffered TAG COUNT TOKEN TIMEOUT_S DEADLINE_S URL...
-/// The tag is escaped, since Java decodes its arguments by the locale.
-const JAVA_DRIVER: &str = r#"
-    var tag = java.net.URLDecoder.decode(a[1], "UTF-8");
-    var client = new IdClient(List.of(a).subList(6, a.length), a[3],
-        java.time.Duration.ofSeconds(Long.parseLong(a[4])),
-        java.time.Duration.ofSeconds(Long.parseLong(a[5])));
-    var buffered = client.buffered(tag, 1000);
-    try {
-        for (int n = 0; n < Integer.parseInt(a[2]); n++) {
-            System.out.println(a[0].equals("one") ? client.nextId(tag) : buffered.nextId());
-        }
-    } catch (IdClient.RefusedException error) {
-        System.out.println("refused " + error.status + " " + error.code);
-    } catch (IdClient.UnavailableException error) {
-        System.out.println("unavailable: " + error.getMessage());
-    }
-"#;
-
-const PYTHON_DRIVER: &str = r#"
-import sys, urllib.parse
-from id_client import *
-_, way, tag, count, token, timeout, deadline, *urls = sys.argv
-tag = urllib.parse.unquote(tag)
-client = IdClient(urls, token, int(timeout), int(deadline))
-buffered = BufferedIds(client, tag, 1000)
-try:
-    for _ in range(int(count)):
-        print(client.next_id(tag) if way == "one" else buffered.next_id())
-except RefusedError as error:
-    print("refused", error.status, error.code)
-except UnavailableError as error:
-    print("unavailable:", error)
-"#;
-
-enum Program {
-    Java(TempDir),
-    Python(String),
-}
-
-impl Program {
-    fn drivers() -> [Self; 2] {
-        [Self::java(JAVA_DRIVER), Self::Python(PYTHON_DRIVER.into())]
-    }
-
-    fn java(statements: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let main = folder.path().join("Main.java");
-        let source = format!(
-            "import java.util.List; class Main {{ \
-             public static void main(String[] a) throws Exception {{ {statements} }} }}"
-        );
-        std::fs::write(&main, source).unwrap();
-        let mut javac = Command::new(find_program(&["javac"]));
-        javac.arg("-d").arg(folder.path()).arg(main);
-        stdout(javac.arg(Path::new(EXAMPLES).join("IdClient.java")));
-        Self::Java(folder)
-    }
-
-    #[track_caller]
-    fn run(&self, arguments: &str) -> String {
-        let mut command = Command::new(find_program(match self {
-            Self::Java(_) => &["java"],
-            Self::Python(_) => &["python3"],
-        }));
-        match self {
-            // The JVM's own warnings would go to stdout.
-            Self::Java(classes) => command
-                .args(["-Xlog:disable", "-cp"])
-                .arg(classes.path())
-                .arg("Main"),
-            Self::Python(code) => command.env("PYTHONPATH", EXAMPLES).args(["-B", "-c", code]),
-        };
-        stdout(command.args(arguments.split_whitespace()))
-    }
-}
-
-fn guarded_node() -> Node {
+#[test]
+fn the_published_node_js_passes_a_dead_node_and_a_failing_proxy_and_keeps_every_digit() {
     let setup = Database::mysql().node().set("api_token", "key");
-    setup.tag("order", "").start()
-}
-
-fn url_of(proxy: &Proxy) -> String {
-    format!("http://127.0.0.1:{}", proxy.port())
-}
-
-/// A node that answers 503, and the port on which its store is not.
-fn node_without_a_store() -> (Node, Port) {
-    let port = Port::new();
-    let node = Setup::new(&MySql::url_through(port.number, "ids")).spawn();
-    until("the node answers 503", || {
-        node.try_get("/segment/order")
-            .is_ok_and(|answer| answer.status == 503)
-    });
-    (node, port)
-}
-
-#[test]
-fn the_published_java_and_python_take_ids() {
-    let (node, dead) = (guarded_node(), Port::new());
-    let code = |words| {
-        published(words)
-            .replace("ids-1:8080", &dead.address())
-            .replace("ids-2:8080", node.address())
-            .replace("token", "\"key\"")
-    };
-    let programs = [
-        Program::java(&code("new IdClient")),
-        Program::Python(code("from id_client")),
-    ];
-    let ids = programs.map(|program| numbers(&program.run(""))).concat();
-    assert_eq!(ids.len(), 4);
-    assert_rising(&ids);
-}
-
-#[test]
-fn clients_pass_a_dead_a_silent_and_an_unready_node_and_stay_with_the_one_that_answers() {
-    let (node, dead, (unready, _store)) = (guarded_node(), Port::new(), node_without_a_store());
-    let silent = Proxy::to(node.setup().port.number);
-    silent.silence();
-    let (dead, silent, unready) = (dead.address(), url_of(&silent), &unready.url);
-    for driver in Program::drivers() {
-        // Starting again at the first node would take a second for each ID.
-        let started = std::time::Instant::now();
-        let urls = format!("http://{dead} {silent} {unready} {}/", node.url);
-        let ids = numbers(&driver.run(&format!("one order 100 key 1 90 {urls}")));
-        assert!(started.elapsed().as_secs() < 100);
-        assert_eq!(ids.len(), 100);
-        assert_rising(&ids);
-    }
-}
-
-#[test]
-fn clients_try_until_their_deadline_and_then_give_up() {
-    let (unready, _store) = node_without_a_store();
-    let dead = Port::new();
-    for driver in Program::drivers() {
-        let started = std::time::Instant::now();
-        let urls = format!("http://{} {}", dead.address(), unready.url);
-        let output = driver.run(&format!("one order 1 key 90 2 {urls}"));
-        assert!(output.starts_with("unavailable: no ID within"), "{output}");
-        assert!(!output.contains("no time to try"), "{output}");
-        assert!((2..60).contains(&started.elapsed().as_secs()));
-    }
-}
-
-#[test]
-fn clients_take_an_unknown_tag_or_a_wrong_token_to_no_other_node() {
-    let node = guarded_node();
-    let other = Proxy::to(node.setup().port.number);
-    let rest = format!("90 90 {} {}", node.url, url_of(&other));
-    for driver in Program::drivers() {
-        for (call, refusal) in [
-            ("one nothing 1 key", "refused 404 unknown_tag\n"),
-            ("buffered nothing 1 key", "refused 404 unknown_tag\n"),
-            ("one order 1 wrong", "refused 401 unauthorized\n"),
-        ] {
-            assert_eq!(driver.run(&format!("{call} {rest}")), refusal);
-        }
-    }
-    assert_eq!(other.requests(), 0);
-}
-
-#[test]
-fn clients_escape_names_and_keep_every_digit_of_a_large_id() {
-    let node = guarded_node();
-    let mut next = (1_i64 << 62) + 1;
-    node.register(json!({"name": "a b+c?d#%41订", "start": next.to_string()}));
-    let tag = "a%20b%2Bc%3Fd%23%2541%E8%AE%A2";
-    for driver in Program::drivers() {
-        for way in ["one", "buffered"] {
-            let ids = numbers(&driver.run(&format!("{way} {tag} 2 key 90 90 {}", node.url)));
-            assert_eq!(ids, [next, next + 1]);
-            let token = [("authorization", "Bearer key")];
-            let after = node.send("GET", &format!("/segment/{tag}"), &token, b"");
-            next = after.ids()[0] + 1;
-        }
-    }
-}
-
-#[test]
-fn buffered_clients_keep_to_the_count_and_the_stride_of_a_range() {
-    let lanes = [Database::mysql(), Database::mysql()];
-    let lane = |n: usize| format!("[[lanes]]\nurl = '{}'\noffset = {}", lanes[n].url(), 1 - n);
-    let settings = format!("{}\n{}", lane(0), lane(1));
-    let setup = Setup::new("").without("IDMINT_DATABASE_URL");
-    setup.write("lanes.toml", &settings);
-    let file = setup.path("lanes.toml");
-    stdout(idmint().args(["migrate", "--config"]).arg(file));
-    let setup = setup.toml(&settings);
-    let node = setup.tag("order", "step = 40, max_step = 40").start();
-    for driver in Program::drivers() {
-        // The node now holds some IDs, far fewer than the client asks for.
-        let mut ids = vec![node.id("/segment/order")];
-        let taken = driver.run(&format!("buffered order 300 key 90 90 {}", node.url));
-        ids.extend(numbers(&taken));
-        ids.extend(node.get("/segment/order?count=300").ids());
-        assert_eq!(ids.len(), 601);
-        assert_rising(&ids);
-        assert_eq!(ids.iter().find(|id| *id % 2 == 0), None);
-    }
-}
-
-#[test]
-fn a_forked_python_child_does_not_hand_out_its_parents_range() {
-    let node = guarded_node();
-    for fork in [
-        "os.fork()",
-        // As a server written in C forks, without Python's hooks.
-        "ctypes.PyDLL(None).fork()",
-        // As when a descendant gets the process ID of one that has ended.
-        "(setattr(os, 'getpid', lambda pid=os.getpid(): pid), os.fork())[1]",
-    ] {
-        let program = Program::Python(format!(
-            r#"
-import ctypes, os, sys
-from id_client import *
-ids = BufferedIds(IdClient(sys.argv[1:], "key", 90, 90), "order", 100)
-print(ids.next_id(), flush=True)
-if {fork}:
-    os.wait()
-print(*(ids.next_id() for _ in range(10)))
-"#
-        ));
-        let ids = numbers(&program.run(&node.url));
-        assert_eq!(ids.len(), 21, "{fork}");
-        assert_distinct(&ids);
-        assert_eq!(ids[11], ids[0] + 1, "the parent keeps its range");
-    }
+    let node = setup.tag("订单 1", "start = 4611686018427387905").start();
+    let (dead, failing) = (Port::new(), Gateway::to(&node));
+    failing.set(Fault::status(502, "", "<h1>Bad Gateway</h1>"));
+    let nodes = format!(
+        "{}', '{}', 'http://{}",
+        dead.address(),
+        failing.url(),
+        node.address()
+    );
+    let program = published("async function nextId")
+        .replace("ids-1:8080', 'http://ids-2:8080", &nodes)
+        + "console.log(String(await nextId('订单 1')));
+           await nextId('nothing').catch((error) => console.log(error.code));";
+    let mut node_js = Command::new(find_program(&["node"]));
+    node_js
+        .env("IDMINT_TOKEN", "key")
+        .arg("--input-type=module");
+    assert_eq!(
+        ran(&mut node_js, program.as_bytes()).out(),
+        "4611686018427387905\nunknown_tag\n"
+    );
+    assert!(!failing.requests().is_empty());
 }

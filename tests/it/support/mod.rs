@@ -4,6 +4,7 @@ pub mod browser;
 mod command;
 mod database;
 mod dumps;
+mod gateway;
 mod haproxy;
 mod history;
 mod http;
@@ -19,6 +20,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 pub use command::{Ran, ran, run, run_with};
 pub use database::Database;
+pub use gateway::{Fault, Gateway};
 pub use haproxy::Haproxy;
 pub use history::History;
 pub use http::{ADMIN_TOKEN, Answer, Http};
@@ -29,7 +31,7 @@ pub use proxy::Proxy;
 pub use rustix::process::Signal;
 pub use serde_json::json;
 pub use servers::{
-    Certificates, MySql, Pgbouncer, Port, Postgres, Process, Server, block_on, eventually,
+    Certificates, MySql, Pgbouncer, Port, Postgres, Process, Server, at_exit, block_on, eventually,
     find_program, until,
 };
 pub use splitter::Splitter;

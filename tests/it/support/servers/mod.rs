@@ -17,7 +17,7 @@ pub use mysql::MySql;
 pub use pgbouncer::Pgbouncer;
 pub use port::Port;
 pub use postgres::Postgres;
-pub use process::{Process, find_program};
+pub use process::{Process, at_exit, find_program};
 
 /// A database server of either kind. It has the user `app`.
 pub trait Server: Send + Sync {

@@ -1,0 +1,134 @@
+//! Each package's README, and what is particular to one language.
+
+use std::process::Command;
+
+use super::installed::{self, SOURCES};
+use super::scenarios::node;
+use crate::recipes::{numbers, published_on};
+use crate::support::*;
+
+/// Runs a README's example against a new node, in an empty folder, and checks what it prints.
+fn check_example(
+    readme: &'static str,
+    words: &str,
+    program: impl Fn(&std::path::Path, String) -> Command,
+) {
+    let (database, folder) = (Database::sqlite(), tempfile::tempdir().unwrap());
+    let node = database.node().tag("order", "").start();
+    // The example has the default timeouts, so the node gets its slow first steps over with.
+    assert_eq!(node.id("/segment/order"), 1);
+    node.eventual_id("/snowflake");
+    let source = published_on(readme, words).replace("localhost:8080", node.address());
+    let output = ran(program(folder.path(), source).current_dir(&folder), b"");
+    let [order, snowflake] = numbers(output.out())[..] else {
+        panic!("{output:?}");
+    };
+    assert!((2..10_000).contains(&order), "{order}");
+    assert!((twitter(snowflake).0 - now_ms()).abs() < 600_000);
+}
+
+#[test]
+fn the_example_in_the_java_readme_runs() {
+    let readme = include_str!("../../../clients/java/README.md");
+    check_example(readme, "class Example", |folder, source| {
+        std::fs::write(folder.join("Example.java"), source).unwrap();
+        let class_path = format!("{}/client.jar:.", installed::java().display());
+        let mut javac = Command::new(find_program(&["javac"]));
+        javac.args(["--release", "8", "-cp", &class_path, "Example.java"]);
+        ran(javac.current_dir(folder), b"").out();
+        let mut java = installed::jvm(&class_path);
+        java.arg("Example");
+        java
+    });
+}
+
+#[test]
+fn the_example_in_the_go_readme_runs() {
+    let readme = include_str!("../../../clients/go/README.md");
+    check_example(readme, "func main", |folder, source| {
+        std::fs::write(folder.join("main.go"), source).unwrap();
+        let steps = published_on(readme, "go get github.com/idmint/idmint/clients/go@");
+        let steps = steps.replace(
+            "../idmint-go",
+            &format!("{}/idmint-go", installed::go().display()),
+        );
+        let mut shell = Command::new("sh");
+        shell
+            .arg("-ec")
+            .arg(format!("go mod init example\n{steps}go run ."));
+        shell
+    });
+}
+
+#[test]
+fn the_examples_in_the_python_readme_run() {
+    let readme = include_str!("../../../clients/python/README.md");
+    for words in ["with idmint.Client", "async with idmint.AsyncClient"] {
+        check_example(readme, words, |_, source| {
+            let mut python = installed::python();
+            python.args(["-c", &source]);
+            python
+        });
+    }
+}
+
+/// Runs a program of checks with the URLs of a node, and of a gateway that is frozen.
+fn check(program: &mut Command) -> Ran {
+    let database = Database::sqlite();
+    let node = node(&database).start();
+    let frozen = Gateway::to(&node);
+    frozen.set(Fault::Frozen);
+    ran(program.args([&node.url, &frozen.url()]), b"")
+}
+
+fn check_python(name: &str) -> Ran {
+    check(installed::python().args([&format!("{SOURCES}/python/checks.py"), name]))
+}
+
+#[test]
+fn a_forked_python_child_does_not_hand_out_its_parents_buffer() {
+    for fork in [
+        "by_python",
+        "by_c",
+        "without_the_kernels_help",
+        "on_another_system",
+        "during_a_call",
+    ] {
+        let ids = numbers(check_python(&format!("fork_{fork}")).out());
+        assert!(ids.len() > 4_000, "{fork}");
+        assert_distinct(&ids);
+    }
+}
+
+#[test]
+fn a_frozen_node_blocks_no_event_loop_and_close_ends_a_python_call() {
+    assert_eq!(
+        check_python("wait_for_a_frozen_node").out(),
+        "closed closed closed\n"
+    );
+}
+
+#[test]
+fn a_python_thread_gets_ids_after_the_main_thread_has_ended() {
+    assert_eq!(check_python("outlive_the_main_thread").out(), "1\n");
+}
+
+#[test]
+fn an_interrupt_or_close_ends_a_java_call() {
+    let class_path = format!("{0}:{0}/client.jar", installed::java().display());
+    let output = check(installed::jvm(&class_path).arg("Checks"));
+    assert_eq!(
+        output.out(),
+        "store_unavailable true\n".repeat(2) + &"closed false\n".repeat(2)
+    );
+}
+
+#[test]
+fn a_context_or_close_ends_a_go_call() {
+    let mut go = Command::new(find_program(&["go"]));
+    go.current_dir(installed::go().join("program"));
+    assert_eq!(
+        check(go.args(["run", "./checks"])).out(),
+        "true true\n".repeat(3)
+    );
+}
