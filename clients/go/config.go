@@ -47,13 +47,13 @@ func (c Config) checked() (Config, error) {
 	}
 	given := c.URLs
 	c.URLs = nil
-	for _, text := range given {
+	for index, text := range given {
 		base := strings.TrimRight(strings.TrimSpace(text), "/")
 		parsed, err := url.Parse(base)
 		if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" ||
 			parsed.Hostname() == "" || parsed.User != nil || strings.ContainsAny(base, "?#") {
 			// The message does not repeat the URL, which may hold a password.
-			return c, ErrBadConfig.with("a node's URL must look like http://HOST:PORT, with no user and no query")
+			return c, ErrBadConfig.with("node URL %d must look like http://HOST:PORT, with no user and no query", index+1)
 		}
 		c.URLs = append(c.URLs, base)
 	}

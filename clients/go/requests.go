@@ -91,7 +91,7 @@ func sequenceRequest(tag, key string) request[[]int64] {
 func numberRequest(asked NumberRequest) request[[]string] {
 	r := request[[]string]{
 		path: fmt.Sprintf("/sequence/%s/%s?count=1", url.PathEscape(asked.Tag), url.PathEscape(asked.Key)),
-		// The quotes keep spaces at its ends.
+		// The node drops one pair of quotes, and the key may have its own.
 		idempotencyKey: `"` + cmp.Or(asked.IdempotencyKey, freshKey()) + `"`,
 		read: func(a *answer) ([]string, error) {
 			texts, err := a.texts(1)

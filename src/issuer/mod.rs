@@ -173,7 +173,7 @@ impl Issuer {
                 Serving::Sequence(_) | Serving::Exact => Err(needs_a_server(name)),
                 Serving::Numbered(_) => Err(not_integers(name)),
                 Serving::Snowflake(_) => {
-                    let fault = "is a snowflake tag, and has no ranges; ask /segment for a batch";
+                    let fault = "is a snowflake tag, and has no ranges; ask for snowflakes of it";
                     Err(wrong_mode(name, fault))
                 }
                 Serving::Refused(error) => Err(error.clone()),

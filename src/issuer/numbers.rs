@@ -16,7 +16,8 @@ use crate::{Error, ErrorKind, Result};
 
 pub(super) fn not_integers(name: &str) -> Error {
     ErrorKind::WrongMode.with(format!(
-        "the numbers of {} are text; ask /segment for them, or IDMINT.NEXT, or `Mint::next_text`",
+        "the numbers of {} are text; ask /segment for them, or IDMINT.NEXT, or a library's call \
+         for text, such as `next_text`",
         quoted(name)
     ))
 }

@@ -12,8 +12,10 @@ package gormidmint
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"gorm.io/gorm"
@@ -35,9 +37,13 @@ func (plugin) Name() string {
 	return "idmint"
 }
 
-// Initialize puts the plugin first, so that hooks see the IDs and GORM's transaction does not wait for them.
+// Initialize fills IDs first of all, so that hooks see them and GORM's transaction does not wait for them.
 func (p plugin) Initialize(db *gorm.DB) error {
-	return db.Callback().Create().Before("*").Register("idmint:fill", p.fill)
+	create := db.Callback().Create()
+	return errors.Join(
+		create.Before("*").Register("idmint:fill", p.fill),
+		create.Before("gorm:save_after_associations").Register("idmint:confirm", confirm),
+	)
 }
 
 func (p plugin) fill(db *gorm.DB) {
@@ -45,66 +51,73 @@ func (p plugin) fill(db *gorm.DB) {
 		return
 	}
 	for _, field := range db.Statement.Schema.Fields {
-		option, ok := field.Tag.Lookup("idmint")
+		option, ok := optionOf(field)
 		if !ok {
 			continue
 		}
-		if err := p.fillField(db.Statement, field, option); err != nil {
+		if err := p.fillField(db, field, option); err != nil {
 			_ = db.AddError(fmt.Errorf("%s.%s: %w", db.Statement.Schema.Name, field.Name, err))
 			return
 		}
 	}
 }
 
-func (p plugin) fillField(statement *gorm.Statement, field *schema.Field, option string) error {
-	blanks := blanksIn(statement.Context, field, reflect.ValueOf(statement.Dest))
-	if len(blanks) == 0 {
-		return nil
+// optionOf reads the field's struct tag. A primary key may have it on a struct that embeds it, as gorm.Model does.
+func optionOf(field *schema.Field) (string, bool) {
+	if option, ok := field.Tag.Lookup("idmint"); ok || !field.PrimaryKey {
+		return option, ok
 	}
-	values, err := p.take(statement.Context, field.IndirectFieldType, option, len(blanks))
-	for index := 0; index < len(blanks) && err == nil; index++ {
-		err = blanks[index](values[index])
+	outer := field.Schema.ModelType
+	for _, name := range field.BindNames[:len(field.BindNames)-1] {
+		embedded, _ := outer.FieldByName(name)
+		if option, ok := embedded.Tag.Lookup("idmint"); ok {
+			return option, true
+		}
+		if outer = embedded.Type; outer.Kind() == reflect.Pointer {
+			outer = outer.Elem()
+		}
+	}
+	return "", false
+}
+
+func (p plugin) fillField(db *gorm.DB, field *schema.Field, option string) error {
+	statement := db.Statement
+	cells, err := cellsIn(statement.Context, field, reflect.ValueOf(statement.Dest))
+	cells = slices.DeleteFunc(cells, func(c cell) bool { return !c.isBlank() })
+	if err != nil || len(cells) == 0 {
+		return err
+	}
+	columns, isRestricted := statement.SelectAndOmitColumns(true, false)
+	switch isSelected, isNamed := columns[field.DBName]; {
+	case isNamed && !isSelected && field.PrimaryKey:
+		return errors.New("the insert omits it, so the database would make an ID that idmint gives later")
+	case isNamed && !isSelected:
+		return nil
+	case !isNamed && isRestricted:
+		statement.Selects = append(slices.Clip(statement.Selects), field.DBName)
+	}
+	values, err := p.take(statement.Context, field.IndirectFieldType, option, len(cells))
+	for index := 0; index < len(cells) && err == nil; index++ {
+		err = cells[index].give(values[index])
+	}
+	if field == statement.Schema.PrioritizedPrimaryField {
+		db.InstanceSet(givenKeys, cells)
 	}
 	return err
 }
 
-// blanksIn gives a setter for each row that lacks the field. Rows are structs or maps, alone or in a list.
-func blanksIn(ctx context.Context, field *schema.Field, rows reflect.Value) (blanks []func(any) error) {
-	switch rows.Kind() {
-	case reflect.Pointer, reflect.Interface:
-		return blanksIn(ctx, field, rows.Elem())
-	case reflect.Slice, reflect.Array:
-		for index := range rows.Len() {
-			blanks = append(blanks, blanksIn(ctx, field, rows.Index(index))...)
-		}
-	case reflect.Struct:
-		if rows.Type() != field.Schema.ModelType || !rows.CanAddr() {
-			return append(blanks, func(any) error { return fmt.Errorf("pass a pointer to %s", field.Schema.Name) })
-		}
-		if _, isZero := field.ValueOf(ctx, rows); isZero {
-			blanks = append(blanks, func(value any) error { return field.Set(ctx, rows, value) })
-		}
-	case reflect.Map:
-		if row, ok := rows.Interface().(map[string]any); ok && row != nil && row[field.Name] == nil && row[field.DBName] == nil {
-			blanks = append(blanks, func(value any) error {
-				delete(row, field.Name)
-				row[field.DBName] = value
-				return nil
-			})
-		}
-	}
-	return blanks
-}
-
 func (p plugin) take(ctx context.Context, kind reflect.Type, option string, count int) ([]any, error) {
-	tag, isSnowflake := strings.CutSuffix(option, ",snowflake")
+	tag, flag, _ := strings.Cut(option, ",")
+	tag, flag = strings.TrimSpace(tag), strings.TrimSpace(flag)
 	switch {
+	case flag != "" && flag != "snowflake":
+		return nil, fmt.Errorf(`only "snowflake" may follow the tag's name, and not %q`, flag)
 	case kind.Kind() == reflect.String:
 		return boxed(p.client.BatchText(ctx, tag, count))
 	case kind.Size() != 8 || !reflect.Zero(kind).CanInt() && !reflect.Zero(kind).CanUint():
 		// GORM would cut an ID down to fit a smaller integer, and so repeat it.
 		return nil, fmt.Errorf("an ID needs a 64-bit integer or a string, and not %s", kind)
-	case isSnowflake:
+	case flag == "snowflake":
 		return boxed(p.client.Snowflakes(ctx, tag, count))
 	default:
 		return boxed(p.client.Batch(ctx, tag, count))

@@ -1,17 +1,23 @@
 """Runs one check of what is particular to Python: checks.py NAME NODE_URL FROZEN_URL."""
 
 import asyncio
+import contextlib
 import ctypes
+import linecache
 import os
 import sys
 import threading
 import time
 
 import idmint
-from idmint import _fork
+from idmint import _buffer, _fork, _http, _nodes, _waiters
 
 _, NAME, NODE, FROZEN = sys.argv
 PATIENT = {"timeout": 60, "node_timeout": 60}
+
+
+def wait_for_child():
+    assert os.wait()[1] == 0
 
 
 def take_around(fork):
@@ -21,7 +27,7 @@ def take_around(fork):
     client.snowflake()
     is_parent = fork()
     if is_parent:
-        assert os.wait()[1] == 0
+        wait_for_child()
     ids = [client.next("order") for _ in range(2000)]
     assert (ids[0] == first + 1) == bool(is_parent), "the parent alone keeps the buffer"
     print(*ids, *client.batch("order", 10), client.snowflake(), flush=True)
@@ -50,22 +56,82 @@ def fork_on_another_system():
 
 
 def fork_during_a_call():
-    """The range arrives before the fork, and the call that waited for it goes on afterwards."""
+    """As a signal handler might: the range has arrived, and the call has yet to take its IDs."""
+    wait = _waiters.ThreadWaiter.wait
 
-    async def main():
-        client = idmint.AsyncClient(NODE, **PATIENT)
-        call = asyncio.create_task(client.batch("order", 5000))
-        await asyncio.sleep(0)
-        while client._core.buffers["order"]._held() < 5000:
-            time.sleep(0.01)  # noqa: ASYNC251 (the call must not go on yet)
-        time.sleep(0.2)  # noqa: ASYNC251
+    async def wait_and_fork(waiter, until):
+        await wait(waiter, until)
+        if threading.current_thread() is threading.main_thread():
+            _waiters.ThreadWaiter.wait = wait
+            with client._core.buffers["order"]._lock:
+                is_parent = os.fork()
+            if is_parent:
+                wait_for_child()
+
+    _waiters.ThreadWaiter.wait = wait_and_fork
+    client = idmint.Client(NODE, step=100_000, **PATIENT)
+    with contextlib.suppress(idmint.UnavailableError):
+        print(*client.batch("order", 5000), flush=True)
+    os._exit(0)
+
+
+def fork_with_a_worker_that_lives_on():
+    """As under gevent. The child would send on its parent's connection, and read no answer."""
+    client = idmint.Client(NODE, **PATIENT)
+    print(*client.snowflakes(1000), flush=True)
+    idle_connection = _http.Node.idle_connection
+
+    def take_and_fork(node):
+        _http.Node.idle_connection = idle_connection
+        connection = idle_connection(node)
         if os.fork():
-            os.waitpid(0, 0)  # noqa: ASYNC222
-        try:
-            print(*await call, flush=True)
-        except idmint.UnavailableError:
-            pass
-        os._exit(0)
+            wait_for_child()
+        else:
+            connection.getresponse = connection.close = lambda: os._exit(0)
+        return connection
+
+    _http.Node.idle_connection = take_and_fork
+    numbers = [client.number("invoice", "acme") for _ in range(20)]
+    assert numbers == [f"I-acme-{n:04}" for n in range(1, 21)], numbers
+    print(*client.snowflakes(4000))
+
+
+def survive_exceptions_from_signals():
+    """Raises one before each line of the client in turn, as a time limit or Ctrl-C might."""
+    client = idmint.Client(NODE, step=20, buffer_window=0, **PATIENT)
+    lines_left = 0
+
+    def trace(frame, event, _):
+        nonlocal lines_left
+        # Python does not look for signals between the end of a `with` and its lock's release.
+        line = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
+        if event == "line" and "_lock" not in line and frame.f_globals["__package__"] == "idmint":
+            lines_left -= 1
+            if lines_left == 0:
+                raise KeyboardInterrupt
+        return trace
+
+    for line in range(1, 200):
+        for count in 1, 7, 50:
+            lines_left = line
+            sys.settrace(trace)
+            with contextlib.suppress(KeyboardInterrupt):
+                print(*client.batch("order", count))
+            sys.settrace(None)
+            print(*client.batch("order", 10), client.next("order"))
+
+
+def refill_for_a_full_queue():
+    async def main():
+        _nodes._MAX_CALLS = 3
+        client = idmint.AsyncClient(NODE, **PATIENT)
+        # The refill begins only once the queue is full.
+        fetch, go = _buffer.Buffer._fetch, threading.Event()
+        _buffer.Buffer._fetch = lambda *args, **options: go.wait() and fetch(*args, **options)
+        calls = [asyncio.create_task(client.next("order")) for _ in range(4)]
+        [error] = await asyncio.gather(calls.pop(), return_exceptions=True)
+        go.set()
+        print(error.code, *sorted(await asyncio.gather(*calls)))
 
     asyncio.run(main())
 

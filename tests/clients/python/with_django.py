@@ -11,7 +11,7 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
 from django.forms import modelform_factory
-from django.test.utils import CaptureQueriesContext
+from django.test.utils import CaptureQueriesContext, override_settings
 
 with tempfile.TemporaryDirectory() as folder:
     sys.path.append(folder)
@@ -53,3 +53,7 @@ with tempfile.TemporaryDirectory() as folder:
         Unknown.objects.create()
     except idmint.RefusedError as error:
         print(error.code)
+
+    with override_settings(IDMINT={"urls": [sys.argv[1]], "timeout": "5"}):
+        assert "timeout must be a number" in Order.check()[0].msg
+    assert Order.check() == []

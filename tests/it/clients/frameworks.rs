@@ -81,6 +81,7 @@ fn java_program(folder: &str, properties: &str) -> Command {
         "-cp",
         &libraries,
     ]);
+    javac.args(["-sourcepath", &format!("{SOURCES}/java/{folder}")]);
     javac
         .args(["-Xlint:all,-options,-classfile,-path,-serial", "-d"])
         .arg(&classes);
@@ -112,29 +113,42 @@ fn spring(folder: &str, properties: &str, node_url: &str) -> Ran {
         "--spring.main.banner-mode=off",
         "--logging.level.root=error",
         "--mybatis-plus.global-config.banner=false",
+        "--idmint.tls-ca=",
     ]);
     ran(&mut java, b"")
 }
 
-fn check_jpa(folder: &str, properties: &str) {
+fn check_jpa(properties: &str) {
     let (node, _store) = node();
-    let output = spring(folder, properties, &node.url);
-    assert_eq!(after_rows(&output), ["UP"]);
+    let output = spring("jpa", properties, &node.url);
+    let [health, without_spring, refusal] = after_rows(&output)[..] else {
+        panic!("{output:?}");
+    };
+    assert_eq!([health, without_spring], ["UP", &id(3).to_string()]);
+    assert!(
+        refusal.contains("IdmintId") && refusal.contains("number"),
+        "{refusal}"
+    );
 }
 
 fn check_mybatis_plus(properties: &str) {
     let (node, _store) = node();
     let output = spring("mybatis", properties, &node.url);
-    let [unannotated, narrow] = after_rows(&output)[..] else {
+    let [unannotated, narrow, automatic, beside] = after_rows(&output)[..] else {
         panic!("{output:?}");
     };
-    assert_is_snowflake(unannotated);
-    assert!(narrow.contains("must be a Long"), "{narrow}");
+    assert_eq!(unannotated, "77");
+    assert!(narrow.contains("needs a Long"), "{narrow}");
+    assert!(automatic.contains("ASSIGN_ID"), "{automatic}");
+    assert!(
+        beside.contains("number must be on the ID's field"),
+        "{beside}"
+    );
 }
 
 #[test]
 fn spring_data_jpa_inserts_rows() {
-    check_jpa("jpa", "boot=3.5.16");
+    check_jpa("boot=3.5.16");
 }
 
 #[test]
@@ -145,8 +159,8 @@ fn mybatis_plus_inserts_rows() {
 #[test]
 #[ignore = "tests/clients/run runs it"]
 fn spring_data_jpa_inserts_rows_on_the_first_and_the_latest_boot_with_the_annotation() {
-    check_jpa("jpa", "boot=3.1.12");
-    check_jpa("jpa", "boot=4.2.0");
+    check_jpa("boot=3.1.12");
+    check_jpa("boot=4.2.0");
 }
 
 #[test]
@@ -158,7 +172,9 @@ fn mybatis_plus_inserts_rows_on_boot_4() {
 #[test]
 #[ignore = "tests/clients/run runs it, on Java 8"]
 fn boot_2_7_inserts_rows() {
-    check_jpa("hibernate5", "boot=2.7.18");
+    let (node, _store) = node();
+    let output = spring("hibernate5", "boot=2.7.18", &node.url);
+    assert_eq!(after_rows(&output), ["UP"]);
     check_mybatis_plus("boot=2.7.18 mybatis.starter=mybatis-plus-boot-starter");
 }
 
@@ -196,12 +212,21 @@ fn gorm_inserts_rows() {
 
     let mut orders = vec!["7 given".to_string()];
     orders.extend((0..6).map(|n| format!("{} 单-000{}", id(n), n + 1)));
-    orders.push(format!("{} from a map", id(6)));
+    let numbers = ["map a", "map b", "selected", "upserted"];
+    orders.extend(
+        (6..)
+            .zip(numbers)
+            .map(|(n, number)| format!("{} {number}", id(n))),
+    );
     assert_eq!(
         shop.sql("SELECT CONCAT(id, ' ', number) FROM orders ORDER BY id"),
         orders
     );
-    let events = shop.sql(&format!("SELECT id FROM events WHERE order_id = {}", id(0)));
+    assert_eq!(
+        shop.sql("SELECT DISTINCT CONCAT(order_id) FROM events"),
+        [id(0).to_string()]
+    );
+    let events = shop.sql("SELECT CONCAT(id) FROM events");
     assert_eq!(events.len(), 2);
     events.iter().for_each(|id| assert_is_snowflake(id));
 }

@@ -93,6 +93,7 @@ fn a_forked_python_child_does_not_hand_out_its_parents_buffer() {
         "without_the_kernels_help",
         "on_another_system",
         "during_a_call",
+        "with_a_worker_that_lives_on",
     ] {
         let ids = numbers(check_python(&format!("fork_{fork}")).out());
         assert!(ids.len() > 4_000, "{fork}");
@@ -105,6 +106,21 @@ fn a_frozen_node_blocks_no_event_loop_and_close_ends_a_python_call() {
     assert_eq!(
         check_python("wait_for_a_frozen_node").out(),
         "closed closed closed\n"
+    );
+}
+
+#[test]
+fn an_exception_from_a_signal_handler_leaves_a_python_buffer_whole() {
+    let ids = numbers(check_python("survive_exceptions_from_signals").out());
+    assert!(ids.len() > 6_000);
+    assert_rising(&ids);
+}
+
+#[test]
+fn python_callers_who_fill_the_queue_do_not_keep_their_refill_out() {
+    assert_eq!(
+        check_python("refill_for_a_full_queue").out(),
+        "overloaded 1 2 3\n"
     );
 }
 

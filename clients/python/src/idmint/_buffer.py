@@ -2,6 +2,9 @@
 
 IDs are handed out in the order in which they arrived. Only the oldest are in `ready`, and they are
 recalled from there before any later ID is handed out.
+
+A signal handler, such as that of a time limit, may raise an exception between any two steps of a
+caller. So IDs leave one place before they enter the next, and no count of them is kept.
 """
 
 import logging
@@ -40,7 +43,6 @@ class Buffer:
         # What `ready` was last filled with, and the IDs after those, oldest first.
         self._published = range(0)
         self._ranges: deque[range] = deque()
-        self._queued = 0
         # How many IDs each waiting caller wants, and their sum.
         self._waiters: dict[Waiter, int] = {}
         self._wanted = 0
@@ -90,17 +92,17 @@ class Buffer:
     def _clear(self) -> None:
         self.ready.clear()
         self._ranges.clear()
-        self._queued = 0
 
     def _leave(self, waiter: Waiter) -> None:
-        self._wanted -= self._waiters.pop(waiter, 0)
+        count = self._waiters.pop(waiter, 0)
+        self._wanted = self._wanted - count if self._waiters else 0
 
     def _held(self) -> int:
-        return len(self.ready) + self._queued
+        return len(self.ready) + sum(map(len, self._ranges))
 
     def _take(self, count: int) -> list[int] | None:
         self._recall()
-        if self._queued < count:
+        if self._held() < count:
             return None
         ids: list[int] = []
         while len(ids) < count:
@@ -115,14 +117,13 @@ class Buffer:
         if rest := oldest[most:]:
             self._ranges.appendleft(rest)
         ids = oldest[:most]
-        self._queued -= len(ids)
         self._used += len(ids)
         return ids
 
     def _publish(self) -> None:
         """Fills `ready`, but only up to where a refill is due, so that a caller will begin it."""
-        before_refill = self._queued - self._low
-        count = min(_MAX_READY, before_refill if before_refill >= 0 else self._queued)
+        held = self._held()
+        count = min(_MAX_READY, held - self._low if held >= self._low else held)
         if count:
             self._published = self._pop(count)
             self.ready.extend(self._published)
@@ -136,7 +137,6 @@ class Buffer:
                 count += 1
         if count:
             self._ranges.appendleft(self._published[-count:])
-            self._queued += count
             self._used -= count
 
     def _is_due(self) -> bool:
@@ -154,18 +154,18 @@ class Buffer:
         self._planned_at, self._used = now, 0
         refill = Call(self._nodes, _requests.id_range(self._path, self._size))
         # Set last: a refill that could not be started must not seem to be under way.
-        self._refillers.run(self._fetch)
+        self._refillers.run(lambda: self._fetch(refill, is_first=True))
         self._refill = refill
         return refill
 
-    def _fetch(self, is_first: bool = True) -> None:
+    def _fetch(self, refill: Call[range], *, is_first: bool) -> None:
         """One round of a refill."""
         with self._lock:
+            if self._refill is not refill:
+                return
             if not self._is_due():
                 self._refill = None
-            refill = self._refill
-        if refill is None:
-            return
+                return
         outcome: range | IdmintError | None = None
         waiter = ThreadWaiter()
         try:
@@ -174,13 +174,14 @@ class Buffer:
         except RefusedError as refusal:
             outcome = refusal
         except IdmintError:
-            # The client is closed or overloaded.
-            is_first = False
+            if not self._nodes.is_open():
+                return
         if outcome is None and is_first:
             _log.warning("%s: %s", self._path, refill.unavailable())
         with self._lock:
             if outcome is None:
-                self._refillers.run(lambda: self._fetch(is_first=False), refill.next_round())
+                at = refill.next_round()
+                self._refillers.run(lambda: self._fetch(refill, is_first=False), at)
             else:
                 self._end_refill(outcome)
             for waiting in self._waiters:
@@ -191,13 +192,12 @@ class Buffer:
         self._recall()
         if isinstance(outcome, range):
             self._ranges.append(outcome)
-            self._queued += len(outcome)
             # A node may give fewer IDs than were asked for.
-            full = min(self._size, self._queued)
+            full = min(self._size, self._held())
             self._low = full - full // 10
             self._refill_if_due()
             return
         if outcome.code in ("unknown_tag", "tag_retired"):
             self._clear()
-        self._low = self._queued // 2
+        self._low = self._held() // 2
         self._refusal, self._refused_until = outcome, monotonic() + _REFUSAL_SECONDS

@@ -1,10 +1,10 @@
 """All of a client that belongs to one process."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from ._buffer import Buffer
-from ._errors import UnavailableError
+from ._errors import forked
 from ._fork import new_mark
 from ._nodes import Nodes
 from ._requests import Request, check_count
@@ -23,7 +23,7 @@ class Core:
 
     def __init__(self, settings: Settings) -> None:
         self.mark = new_mark()
-        self._nodes = Nodes(settings)
+        self._nodes = Nodes(settings, self.mark)
         self.buffers: dict[str, Buffer] = {}
         self._refillers = Workers("idmint-refill", _MAX_REFILLS)
 
@@ -37,6 +37,7 @@ class Core:
             buffer = self.buffers.setdefault(tag, Buffer(tag, self._nodes, self._refillers))
         ids = buffer.take_now(count)
         if ids is None:
+            self._nodes.check_room()
             waiter = new_waiter()
             with self._nodes.calling(waiter):
                 ids = await buffer.take(count, waiter)
@@ -51,8 +52,11 @@ class Core:
         for buffer in self.buffers.copy().values():
             buffer.clear()
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a copy of an idmint client would hand out the same IDs; make a new client")
+
     def _if_ours(self, result: T) -> T:
         """A task that was waiting during a fork goes on in both processes."""
         if not self.mark[0]:
-            raise UnavailableError("store_unavailable", "the process forked during this call")
+            raise forked()
         return result

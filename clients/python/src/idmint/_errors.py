@@ -31,5 +31,9 @@ def closed() -> ClosedError:
     return ClosedError("closed", "the client is closed")
 
 
+def forked() -> UnavailableError:
+    return UnavailableError("store_unavailable", "the process forked during this call")
+
+
 def bad_request(detail: str) -> RefusedError:
     return RefusedError("bad_request", detail)

@@ -8,6 +8,7 @@ from http.client import HTTPConnection, HTTPMessage, HTTPSConnection
 from time import monotonic
 from urllib.parse import SplitResult
 
+from ._fork import Mark
 from ._settings import Settings
 
 _MAX_ANSWER_BYTES = 32 << 20
@@ -25,8 +26,9 @@ class Answer:
 class Node:
     """A node's address, and the idle connections to it. There is one at most for each worker."""
 
-    def __init__(self, url: SplitResult, settings: Settings) -> None:
+    def __init__(self, url: SplitResult, settings: Settings, mark: Mark) -> None:
         self.url = url
+        self.mark = mark
         self._settings = settings
         self._lock = threading.Lock()
         # Each with the time since which it is idle, oldest first.
@@ -93,7 +95,7 @@ class Exchange:
         """Frees the worker, if it is still waiting for the answer."""
         with self._lock, suppress(OSError):
             self._is_abandoned = True
-            if self._socket:
+            if self._socket and self._node.mark[0]:
                 # Beneath TLS, whose state belongs to the worker.
                 socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 
@@ -102,6 +104,10 @@ class Exchange:
             if connection.sock is None:
                 connection.connect()
             self._watch(connection.sock)
+            # Under gevent, workers go on in a child of fork. If one wrote to its parent's socket,
+            # the parent would read each later answer for the wrong request.
+            if not self._node.mark[0]:
+                raise RuntimeError("the process has forked")
             # A POST, so that no cache on the way can give one answer twice.
             connection.request("POST", self._node.url.path + self._path, b"", self._headers)
             with connection.getresponse() as response:

@@ -7,7 +7,8 @@ from contextlib import contextmanager, suppress
 from time import monotonic
 from typing import Generic, TypeVar
 
-from ._errors import RefusedError, UnavailableError, closed
+from ._errors import RefusedError, UnavailableError, closed, forked
+from ._fork import Mark
 from ._http import Answer, Exchange, Node
 from ._requests import Request
 from ._settings import Settings
@@ -29,24 +30,33 @@ _random = random.SystemRandom()
 class Nodes:
     """The nodes that a client was given, and the means to call them."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, mark: Mark) -> None:
         self.settings = settings
-        self.all = [Node(url, settings) for url in settings.urls]
+        self._mark = mark
+        self.all = [Node(url, settings, mark) for url in settings.urls]
         # The node to ask first. Staying with one keeps the IDs rising.
         self.current = _random.randrange(len(self.all))
         self._senders = Workers("idmint-request", _MAX_CONNECTIONS)
         self._waiters: set[Waiter] = set()
         self._is_closed = False
 
+    def is_open(self) -> bool:
+        return not self._is_closed and bool(self._mark[0])
+
     def check_open(self) -> None:
         if self._is_closed:
             raise closed()
+        if not self._mark[0]:
+            raise forked()
+
+    def check_room(self) -> None:
+        """Only callers need room. A refill must get through however many wait for it."""
+        if len(self._waiters) >= _MAX_CALLS:
+            raise UnavailableError("overloaded", f"{_MAX_CALLS} calls are waiting for nodes")
 
     @contextmanager
     def calling(self, waiter: Waiter) -> Iterator[None]:
         """Counts a call while it lasts, so that `close` can wake it."""
-        if len(self._waiters) >= _MAX_CALLS:
-            raise UnavailableError("overloaded", f"{_MAX_CALLS} calls are waiting for nodes")
         self._waiters.add(waiter)
         try:
             yield
@@ -57,6 +67,7 @@ class Nodes:
         """Asks round after round, until a node answers or refuses, or the timeout has passed."""
         deadline = monotonic() + self.settings.timeout
         call = Call(self, request)
+        self.check_room()
         with self.calling(waiter):
             while (result := await call.round(waiter, deadline)) is None:
                 next_round = min(call.next_round(), deadline)

@@ -81,7 +81,7 @@ def number(
         return Request(path + query, read, _fresh_key())
     if re.search(r"[\x00-\x1f\x7f]", idempotency_key):
         raise bad_request("the idempotency key has a control character")
-    # The quotes keep spaces at its ends.
+    # The node drops one pair of quotes, and the key may have its own.
     return Request(path + query, read, b'"%b"' % _encoded("idempotency key", idempotency_key))
 
 

@@ -28,19 +28,21 @@ class Settings:
             raise ValueError("the token has characters that a header cannot carry")
         if not isinstance(self.step, int) or not 1 <= self.step <= MAX_RANGE:
             raise ValueError(f"step must be from 1 to {MAX_RANGE}")
-        if not 0 <= self.buffer_window <= DAY:
-            raise ValueError("buffer_window must be from 0 seconds to a day")
-        if not (0 < self.timeout <= DAY and 0 < self.node_timeout <= DAY):
-            raise ValueError("timeout and node_timeout must be above 0 seconds, and at most a day")
+        for name, least in ("buffer_window", 0), ("timeout", 0.001), ("node_timeout", 0.001):
+            seconds = getattr(self, name)
+            if not isinstance(seconds, int | float) or not least <= seconds <= DAY:
+                raise ValueError(f"{name} must be a number of seconds, from {least} to {DAY}")
 
 
 def parse_urls(urls: str | Iterable[str]) -> list[SplitResult]:
-    return [_parse_url(url) for url in (urls.split(",") if isinstance(urls, str) else urls)]
+    texts = urls.split(",") if isinstance(urls, str) else urls
+    return [_parse_url(text, place) for place, text in enumerate(texts, 1)]
 
 
-def _parse_url(text: str) -> SplitResult:
+def _parse_url(text: str, place: int) -> SplitResult:
     # The message does not repeat the URL, which may hold a password.
-    fault = ValueError("a node's URL must look like http://HOST:PORT, with no user and no query")
+    form = "http://HOST:PORT, with no user and no query"
+    fault = ValueError(f"node URL {place} must look like {form}")
     try:
         url = urlsplit(text.strip())
         has_address = url.hostname and url.port != 0

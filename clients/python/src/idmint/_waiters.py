@@ -5,7 +5,7 @@ suspend, and `finish` runs them without an event loop.
 """
 
 import asyncio
-import threading
+import queue
 from collections.abc import Coroutine
 from contextlib import suppress
 from time import monotonic
@@ -26,14 +26,15 @@ class Waiter(Protocol):
 
 class ThreadWaiter:
     def __init__(self) -> None:
-        self._woken = threading.Event()
+        # An exception from a signal handler could leave an Event locked, but not this.
+        self._wakes: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     def wake(self) -> None:
-        self._woken.set()
+        self._wakes.put(None)
 
     async def wait(self, until: float) -> None:
-        self._woken.wait(until - monotonic())
-        self._woken.clear()
+        with suppress(queue.Empty):
+            self._wakes.get(timeout=max(until - monotonic(), 0))
 
 
 class TaskWaiter:

@@ -22,7 +22,9 @@ class Workers:
     def __init__(self, name: str, limit: int) -> None:
         self._name = name
         self._limit = limit
-        self._changed = threading.Condition()
+        # Held directly: an exception from a signal handler could skip the Condition's release.
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
         # A heap of each task's time, a serial number that breaks ties, and the task.
         self._tasks: list[tuple[float, int, Callable[[], None]]] = []
         self._serial = itertools.count()
@@ -32,7 +34,7 @@ class Workers:
 
     def run(self, task: Callable[[], None], at: float = 0.0) -> None:
         """Runs `task`, which must not raise, once the monotonic clock has reached `at`."""
-        with self._changed:
+        with self._lock:
             if self._is_closed:
                 return
             if len(self._tasks) >= _MAX_TASKS:
@@ -44,7 +46,7 @@ class Workers:
 
     def close(self) -> None:
         """Drops the tasks that have not begun."""
-        with self._changed:
+        with self._lock:
             self._is_closed = True
             self._tasks.clear()
             self._changed.notify_all()
@@ -63,7 +65,7 @@ class Workers:
 
     def _next_task(self) -> Callable[[], None] | None:
         retire_at = monotonic() + _IDLE_SECONDS
-        with self._changed:
+        with self._lock:
             while not self._is_closed:
                 wait = (self._tasks[0][0] if self._tasks else retire_at) - monotonic()
                 if wait > 0:

@@ -10,8 +10,11 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
+from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
+from django.core.signals import setting_changed
 from django.db import models
+from django.dispatch import receiver
 
 from ._client import Client
 
@@ -36,6 +39,12 @@ def client() -> Client:
         raise ImproperlyConfigured(f"IDMINT must be a dict such as {example}: {error}") from None
 
 
+@receiver(setting_changed)
+def _follow_overridden_settings(setting: str, **_: Any) -> None:
+    if setting == "IDMINT":
+        client.cache_clear()
+
+
 def _no_value() -> None:
     return None
 
@@ -53,6 +62,14 @@ class _FilledOnSave(_Field):
             # With a default, Django inserts a new row without first trying to update it.
             options["default"] = _no_value
         super().__init__(**options)
+
+    def check(self, **options: Any) -> list[checks.CheckMessage]:
+        faults = super().check(**options)
+        try:
+            client()
+        except ImproperlyConfigured as error:
+            faults.append(checks.Error(str(error), obj=self, id="idmint.E001"))
+        return faults
 
     def deconstruct(self) -> Any:
         name, path, _, options = super().deconstruct()

@@ -11,6 +11,7 @@ import (
 
 	"gorm.io/driver/mysql"
 	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
 	"gorm.io/gorm/logger"
 
 	idmint "github.com/idmint/idmint/clients/go"
@@ -19,7 +20,7 @@ import (
 
 type Order struct {
 	ID     int64  `idmint:"order"`
-	Number string `idmint:"receipt"`
+	Number string `idmint:"receipt" gorm:"size:20;unique"`
 	Events []Event
 }
 
@@ -32,12 +33,16 @@ func (o *Order) BeforeCreate(*gorm.DB) error {
 }
 
 type Base struct {
-	ID uint64 `idmint:"event,snowflake"`
+	ID uint64 `idmint:"event, snowflake"`
 }
 
 type Event struct {
 	Base
 	OrderID int64
+}
+
+type Note struct {
+	gorm.Model `idmint:"event,snowflake"`
 }
 
 type Unknown struct {
@@ -54,14 +59,22 @@ func check(err error) {
 	}
 }
 
+func expect(holds bool, claim string, seen any) {
+	if !holds {
+		log.Fatalf("it is not so that %s: %v", claim, seen)
+	}
+}
+
 func main() {
 	client, err := idmint.New(idmint.Config{URLs: os.Args[1:2], Timeout: 60e9, NodeTimeout: 30e9})
 	check(err)
 	defer client.Close()
-	db, err := gorm.Open(mysql.Open(os.Args[2]), &gorm.Config{Logger: logger.Discard})
+	// Unlike MariaDB, MySQL has no RETURNING, and GORM then guesses at IDs.
+	asMySQL := mysql.Config{DSN: os.Args[2], DisableWithReturning: true}
+	db, err := gorm.Open(mysql.New(asMySQL), &gorm.Config{Logger: logger.Discard})
 	check(err)
 	check(db.Use(gormidmint.New(client)))
-	check(db.AutoMigrate(&Order{}, &Event{}, &Unknown{}, &Narrow{}))
+	check(db.AutoMigrate(&Order{}, &Event{}, &Note{}, &Unknown{}, &Narrow{}))
 
 	first := Order{Events: []Event{{}, {}}}
 	check(db.Create(&first).Error)
@@ -69,18 +82,31 @@ func main() {
 	check(db.Save(&Order{}).Error)
 	check(db.Create([]Order{{}, {ID: 7, Number: "given"}}).Error)
 	check(db.CreateInBatches(&[]*Order{{}, {}, {}}, 2).Error)
-	check(db.Model(&Order{}).Create(map[string]any{"Number": "from a map"}).Error)
+	maps := []map[string]any{{"Number": "map a", "ID": 0}, {"Number": "map b"}}
+	check(db.Model(&Order{}).Create(maps).Error)
+	expect(maps[0]["id"] == first.ID+6 && maps[1]["id"] == first.ID+7, "maps keep their IDs", maps)
+	check(db.Select("Number").Create(&Order{Number: "selected"}).Error)
+
+	upsert := db.Clauses(clause.OnConflict{UpdateAll: true}).Session(&gorm.Session{})
+	upserted := []Order{{Number: "upserted"}, {Number: "given"}}
+	check(upsert.Create(upserted).Error)
+	expect(upserted[0].ID == first.ID+9 && upserted[1].ID == 0, "only a new row keeps its ID", upserted)
+	err = upsert.Create(&Order{Number: "given", Events: []Event{{}}}).Error
+	expect(strings.Contains(fmt.Sprint(err), "met a conflict"), "no child refers to a missing row", err)
+
+	var note Note
+	check(db.Create(&note).Error)
+	expect(note.ID > 1<<60, "gorm.Model gets an ID", note)
 	fmt.Println(first.ID, first.Number)
 
-	if err := db.Create(&Unknown{}).Error; !errors.Is(err, idmint.ErrUnknownTag) {
-		log.Fatal("an unknown tag: ", err)
-	}
-	if err := db.Create(&Narrow{}).Error; err == nil || !strings.Contains(err.Error(), "64-bit") {
-		log.Fatal("a narrow field: ", err)
-	}
+	err = db.Omit("ID").Create(&Order{}).Error
+	expect(strings.Contains(fmt.Sprint(err), "omits"), "the database makes no ID", err)
+	err = db.Create(&Unknown{}).Error
+	expect(errors.Is(err, idmint.ErrUnknownTag), "an unknown tag keeps its code", err)
+	err = db.Create(&Narrow{}).Error
+	expect(strings.Contains(fmt.Sprint(err), "64-bit"), "a narrow field is refused", err)
 	cancelled, cancel := context.WithCancel(context.Background())
 	cancel()
-	if err := db.WithContext(cancelled).Create(&Event{}).Error; !errors.Is(err, context.Canceled) || !errors.Is(err, idmint.ErrStoreUnavailable) {
-		log.Fatal("a cancelled context: ", err)
-	}
+	err = db.WithContext(cancelled).Create(&Event{}).Error
+	expect(errors.Is(err, context.Canceled) && errors.Is(err, idmint.ErrStoreUnavailable), "the context is passed on", err)
 }

@@ -1,5 +1,6 @@
 package shop;
 
+import io.github.idmint.IdmintClient;
 import io.github.idmint.orm.IdmintId;
 import jakarta.persistence.Entity;
 import jakarta.persistence.Id;
@@ -11,6 +12,7 @@ import org.springframework.boot.autoconfigure.SpringBootApplication;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.data.repository.CrudRepository;
 import org.springframework.jdbc.core.JdbcTemplate;
+import plain.WithoutSpring;
 
 /** Inserts rows through Spring Data JPA, and prints the IDs that it reads back, and its health. */
 @SpringBootApplication
@@ -34,6 +36,7 @@ public class Shop {
       Object indicator = spring.getBean("idmintHealthIndicator");
       Method health = indicator.getClass().getInterfaces()[0].getMethod("health");
       System.out.println(health.invoke(indicator).toString().split(" ")[0]);
+      WithoutSpring.run(spring.getBean(IdmintClient.class));
     }
   }
 }

@@ -2,14 +2,20 @@ package shop;
 
 import com.baomidou.mybatisplus.annotation.IdType;
 import com.baomidou.mybatisplus.annotation.TableId;
+import com.baomidou.mybatisplus.core.incrementer.IdentifierGenerator;
 import com.baomidou.mybatisplus.core.mapper.BaseMapper;
+import com.baomidou.mybatisplus.core.metadata.TableInfoHelper;
 import io.github.idmint.orm.IdmintId;
 import java.util.Arrays;
 import org.apache.ibatis.annotations.Mapper;
+import org.apache.ibatis.builder.MapperBuilderAssistant;
+import org.apache.ibatis.session.Configuration;
+import org.apache.ibatis.session.SqlSessionFactory;
+import org.springframework.beans.factory.SmartInitializingSingleton;
 import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.SpringBootApplication;
 import org.springframework.context.ConfigurableApplicationContext;
-import org.springframework.core.NestedExceptionUtils;
+import org.springframework.context.annotation.Bean;
 import org.springframework.jdbc.core.JdbcTemplate;
 
 /** Inserts rows through MyBatis-Plus, without Hibernate, and prints the IDs that it reads back. */
@@ -32,12 +38,25 @@ public class Shop {
         sql.queryForList("SELECT id FROM " + table + " ORDER BY id", String.class)
             .forEach(System.out::println);
       }
-      try {
-        spring.getBean(Narrows.class).insert(new Narrow());
-      } catch (RuntimeException e) {
-        System.out.println(NestedExceptionUtils.getMostSpecificCause(e).getMessage());
+      Configuration mybatis = spring.getBean(SqlSessionFactory.class).getConfiguration();
+      for (Class<?> wrong : Arrays.asList(Narrow.class, Automatic.class, Beside.class)) {
+        TableInfoHelper.initTableInfo(new MapperBuilderAssistant(mybatis, ""), wrong);
+        try {
+          spring
+              .getBean("idmintMybatisPlusCheck", SmartInitializingSingleton.class)
+              .afterSingletonsInstantiated();
+        } catch (RuntimeException e) {
+          System.out.println(e.getMessage());
+        }
+        TableInfoHelper.remove(wrong);
       }
     }
+  }
+
+  /** The program's own generator, which its other entities keep. */
+  @Bean
+  IdentifierGenerator generator() {
+    return entity -> 77;
   }
 }
 
@@ -80,5 +99,16 @@ interface Events extends BaseMapper<Event> {}
 @Mapper
 interface Plains extends BaseMapper<Plain> {}
 
-@Mapper
-interface Narrows extends BaseMapper<Narrow> {}
+class Automatic {
+  @TableId(type = IdType.AUTO)
+  @IdmintId("order")
+  Long id;
+}
+
+class Beside {
+  @IdmintId("order")
+  Long id;
+
+  @IdmintId("receipt")
+  String number;
+}

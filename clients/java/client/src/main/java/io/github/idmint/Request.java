@@ -73,7 +73,7 @@ final class Request<T> {
     return new Request<>(
         POST,
         path + query(1) + (date == null ? "" : "&date=" + date),
-        // The quotes keep spaces at its ends.
+        // The node drops one pair of quotes, and the key may have its own.
         idempotencyKey == null ? freshKey() : '"' + idempotencyKey + '"',
         answer -> {
           String number = answer.texts(1).get(0);

@@ -14,8 +14,8 @@ import java.security.KeyStore;
 import java.security.cert.Certificate;
 import java.security.cert.CertificateFactory;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
-import java.util.stream.Collectors;
 import javax.net.ssl.SSLContext;
 import javax.net.ssl.SSLSocketFactory;
 import javax.net.ssl.TrustManagerFactory;
@@ -25,7 +25,7 @@ final class Settings {
   static final int MAX_RANGE = 10_000_000;
 
   /** None ends in a slash. */
-  final List<String> urls;
+  final List<String> urls = new ArrayList<>();
 
   /** Empty if there is none. */
   final String token;
@@ -39,7 +39,9 @@ final class Settings {
   final long nodeTimeoutNanos;
 
   Settings(IdmintClient.Builder builder) {
-    urls = builder.urls.stream().map(Settings::base).collect(Collectors.toList());
+    for (String url : builder.urls) {
+      urls.add(base(url, urls.size() + 1));
+    }
     require(!urls.isEmpty(), "a client needs the URL of at least one node");
     token = builder.token == null ? "" : builder.token.trim();
     require(fitsHeader(token), "the token has characters that a header cannot carry");
@@ -70,9 +72,10 @@ final class Settings {
     return value.toNanos();
   }
 
-  private static String base(String text) {
+  private static String base(String text, int place) {
     // The message does not repeat the URL, which may hold a password.
-    String fault = "a node's URL must look like http://HOST:PORT, with no user and no query";
+    String fault =
+        "node URL " + place + " must look like http://HOST:PORT, with no user and no query";
     String base = text.trim().replaceAll("/+$", "");
     try {
       // URI alone has no host for a name with an underscore, such as a container's.

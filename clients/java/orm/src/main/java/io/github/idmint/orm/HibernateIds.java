@@ -23,7 +23,11 @@ final class HibernateIds implements Serializable {
       throw new HibernateException("set the property idmint.client to an IdmintClient");
     }
     IdmintClient client = (IdmintClient) property;
-    Class<?> type = session.getEntityPersister(null, entity).getIdentifierType().getReturnedClass();
+    // An insert in HQL has no entity.
+    Class<?> type =
+        entity == null
+            ? Long.class
+            : session.getEntityPersister(null, entity).getIdentifierType().getReturnedClass();
     if (type == String.class) {
       return client.nextText(tag);
     }

@@ -1,42 +1,67 @@
 package io.github.idmint.orm;
 
+import com.baomidou.mybatisplus.annotation.IdType;
+import com.baomidou.mybatisplus.core.config.GlobalConfig;
 import com.baomidou.mybatisplus.core.exceptions.MybatisPlusException;
 import com.baomidou.mybatisplus.core.incrementer.DefaultIdentifierGenerator;
 import com.baomidou.mybatisplus.core.incrementer.IdentifierGenerator;
 import com.baomidou.mybatisplus.core.metadata.TableInfo;
 import com.baomidou.mybatisplus.core.metadata.TableInfoHelper;
-import com.baomidou.mybatisplus.core.toolkit.ReflectionKit;
+import com.baomidou.mybatisplus.core.toolkit.GlobalConfigUtils;
 import io.github.idmint.IdmintClient;
+import java.lang.reflect.AccessibleObject;
 import java.lang.reflect.Field;
 import java.util.Objects;
 import java.util.Optional;
+import org.apache.ibatis.session.SqlSessionFactory;
 
 /**
- * Gives entities of MyBatis-Plus their IDs, if those have {@link IdmintId} and the default type
- * {@code ASSIGN_ID}. Other entities keep the generator that MyBatis-Plus has by default.
+ * Gives entities of MyBatis-Plus their IDs, if those have {@link IdmintId}. Other entities keep the
+ * generator that they had.
  */
 public final class MybatisPlusGenerator implements IdentifierGenerator {
-  private final IdmintClient client;
-
-  private final ClassValue<Optional<IdmintId>> annotations =
+  private static final ClassValue<Optional<IdmintId>> ANNOTATIONS =
       new ClassValue<Optional<IdmintId>>() {
         @Override
         protected Optional<IdmintId> computeValue(Class<?> type) {
-          return annotationOf(type);
+          TableInfo table = TableInfoHelper.getTableInfo(type);
+          return table == null ? Optional.empty() : annotationOf(table);
         }
       };
 
-  /** Makes the generator to pass to {@code GlobalConfig.setIdentifierGenerator}. */
-  public MybatisPlusGenerator(IdmintClient client) {
+  private final IdmintClient client;
+  private final IdentifierGenerator others;
+
+  private MybatisPlusGenerator(IdmintClient client, IdentifierGenerator others) {
     this.client = Objects.requireNonNull(client);
+    this.others = others == null ? DefaultIdentifierGenerator.getInstance() : others;
   }
 
-  /** {@code IdWorker.getId()} calls this too, with null. */
+  /** Puts the generator in front of the one that this factory has. The starter calls it for you. */
+  public static void install(SqlSessionFactory factory, IdmintClient client) {
+    GlobalConfig config = GlobalConfigUtils.getGlobalConfig(factory.getConfiguration());
+    config.setIdentifierGenerator(
+        new MybatisPlusGenerator(client, config.getIdentifierGenerator()));
+  }
+
+  /**
+   * Throws if MyBatis-Plus would ignore the {@link IdmintId} of an entity. Call it once the mappers
+   * have been added. The starter calls it for you.
+   */
+  public static void checkEntities() {
+    TableInfoHelper.getTableInfos().forEach(MybatisPlusGenerator::annotationOf);
+  }
+
+  @Override
+  public boolean assignId(Object id) {
+    return others.assignId(id);
+  }
+
   @Override
   public Number nextId(Object entity) {
     Optional<IdmintId> id = annotationOn(entity);
     if (!id.isPresent()) {
-      return DefaultIdentifierGenerator.getInstance().nextId(entity);
+      return others.nextId(entity);
     }
     String tag = id.get().value();
     return id.get().snowflake() ? client.snowflake(tag) : client.next(tag);
@@ -47,29 +72,34 @@ public final class MybatisPlusGenerator implements IdentifierGenerator {
   public String nextUUID(Object entity) {
     return annotationOn(entity)
         .map(id -> client.nextText(id.value()))
-        .orElseGet(() -> IdentifierGenerator.super.nextUUID(entity));
+        .orElseGet(() -> others.nextUUID(entity));
   }
 
-  private Optional<IdmintId> annotationOn(Object entity) {
-    return entity == null ? Optional.empty() : annotations.get(entity.getClass());
+  private static Optional<IdmintId> annotationOn(Object entity) {
+    return entity == null ? Optional.empty() : ANNOTATIONS.get(entity.getClass());
   }
 
-  private static Optional<IdmintId> annotationOf(Class<?> type) {
-    TableInfo table = TableInfoHelper.getTableInfo(type);
-    for (Field field : ReflectionKit.getFieldList(type)) {
-      IdmintId annotation = field.getAnnotation(IdmintId.class);
-      if (annotation == null) {
-        continue;
-      }
-      if (table != null && !field.getName().equals(table.getKeyProperty())) {
-        throw new MybatisPlusException(field + " has @IdmintId, but is not the entity's ID");
-      }
+  private static Optional<IdmintId> annotationOf(TableInfo table) {
+    IdmintId annotation = null;
+    for (AccessibleObject member : AnnotatedMembers.of(table.getEntityType())) {
+      boolean isId =
+          member instanceof Field && ((Field) member).getName().equals(table.getKeyProperty());
+      require(isId, member, "must be on the ID's field, which is named id or has @TableId");
       // MyBatis-Plus would cut an ID down to fit a smaller integer, and so repeat it.
-      if (field.getType() != Long.class && field.getType() != String.class) {
-        throw new MybatisPlusException(field + " must be a Long or a String");
-      }
-      return Optional.of(annotation);
+      Class<?> type = table.getKeyType();
+      require(type == Long.class || type == String.class, member, "needs a Long or a String");
+      boolean isAssigned =
+          table.getIdType() == IdType.ASSIGN_ID
+              || table.getIdType() == IdType.ASSIGN_UUID && type == String.class;
+      require(isAssigned, member, "needs @TableId(type = IdType.ASSIGN_ID)");
+      annotation = member.getAnnotation(IdmintId.class);
     }
-    return Optional.empty();
+    return Optional.ofNullable(annotation);
+  }
+
+  private static void require(boolean condition, AccessibleObject member, String fault) {
+    if (!condition) {
+      throw new MybatisPlusException("@IdmintId on " + member + " " + fault);
+    }
   }
 }

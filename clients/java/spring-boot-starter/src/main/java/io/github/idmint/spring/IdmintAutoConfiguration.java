@@ -3,7 +3,9 @@ package io.github.idmint.spring;
 import com.baomidou.mybatisplus.core.incrementer.IdentifierGenerator;
 import io.github.idmint.IdmintClient;
 import io.github.idmint.orm.MybatisPlusGenerator;
+import org.apache.ibatis.session.SqlSessionFactory;
 import org.springframework.beans.factory.ObjectProvider;
+import org.springframework.beans.factory.SmartInitializingSingleton;
 import org.springframework.beans.factory.config.BeanPostProcessor;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
@@ -15,8 +17,7 @@ import org.springframework.context.annotation.Configuration;
 import org.springframework.orm.jpa.AbstractEntityManagerFactoryBean;
 
 /** Makes an {@link IdmintClient}, and gives it to Hibernate, MyBatis-Plus and the actuator. */
-@AutoConfiguration(
-    beforeName = "com.baomidou.mybatisplus.autoconfigure.IdentifierGeneratorAutoConfiguration")
+@AutoConfiguration
 @EnableConfigurationProperties(IdmintProperties.class)
 public class IdmintAutoConfiguration {
   private static final String HEALTH_ENABLED = "management.health.idmint.enabled";
@@ -57,10 +58,23 @@ public class IdmintAutoConfiguration {
   @Configuration(proxyBeanMethods = false)
   @ConditionalOnClass(IdentifierGenerator.class)
   static class ForMybatisPlus {
+    /** Unlike a bean {@code IdentifierGenerator}, this also reaches a program's own factories. */
     @Bean
-    @ConditionalOnMissingBean
-    IdentifierGenerator idmintIdentifierGenerator(IdmintClient client) {
-      return new MybatisPlusGenerator(client);
+    static BeanPostProcessor idmintMybatisPlusGenerator(ObjectProvider<IdmintClient> client) {
+      return new BeanPostProcessor() {
+        @Override
+        public Object postProcessAfterInitialization(Object bean, String name) {
+          if (bean instanceof SqlSessionFactory) {
+            MybatisPlusGenerator.install((SqlSessionFactory) bean, client.getObject());
+          }
+          return bean;
+        }
+      };
+    }
+
+    @Bean
+    SmartInitializingSingleton idmintMybatisPlusCheck() {
+      return MybatisPlusGenerator::checkEntities;
     }
   }
 

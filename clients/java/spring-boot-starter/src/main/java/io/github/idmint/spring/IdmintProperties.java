@@ -1,7 +1,7 @@
 package io.github.idmint.spring;
 
 import io.github.idmint.IdmintClient;
-import java.io.File;
+import java.nio.file.Paths;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -18,7 +18,7 @@ public class IdmintProperties {
   private String token;
 
   /** PEM file of certificate authorities, to trust in place of the JVM's. */
-  private File tlsCa;
+  private String tlsCa;
 
   /** Smallest range to ask for. The default is 1000. */
   private Integer step;
@@ -46,7 +46,7 @@ public class IdmintProperties {
   }
 
   /** Sets {@code idmint.tls-ca}. */
-  public void setTlsCa(File tlsCa) {
+  public void setTlsCa(String tlsCa) {
     this.tlsCa = tlsCa;
   }
 
@@ -76,7 +76,10 @@ public class IdmintProperties {
       throw new IllegalStateException("set idmint.urls to the nodes, such as http://ids-1:8080");
     }
     IdmintClient.Builder builder = IdmintClient.builder(urls).token(token);
-    Optional.ofNullable(tlsCa).map(File::toPath).ifPresent(builder::tlsCa);
+    Optional.ofNullable(tlsCa)
+        .filter(file -> !file.isEmpty())
+        .map(Paths::get)
+        .ifPresent(builder::tlsCa);
     Optional.ofNullable(step).ifPresent(builder::step);
     Optional.ofNullable(bufferWindow).ifPresent(builder::bufferWindow);
     Optional.ofNullable(timeout).ifPresent(builder::timeout);
