@@ -48,10 +48,19 @@ pub fn threads_get_no_id_twice_and_see_ids_rise(language: Language) {
         window_ms: 1,
         ..Settings::of([&node.url])
     };
-    let mut clients = [(); 2].map(|()| Driver::opened(language, settings.clone()));
-    let mut ids = clients[0].ids("race|order|8|1000");
-    ids.extend(clients[1].ids("race|order|2|1000"));
-    assert_eq!(ids.len(), 10 * 1_000 * 12);
+    let mut client = Driver::opened(language, settings.clone());
+    let mut ids = client.ids("race|order|8|1000");
+    // One range, so that threads never pause. Python is slower, and switches threads more often.
+    let is_python = matches!(language, Language::Python | Language::Asyncio);
+    let turns = if is_python { 1_000 } else { 25_000 };
+    client
+        .open(Settings {
+            step: 1_000_000,
+            ..settings
+        })
+        .unwrap();
+    ids.extend(client.ids(&format!("race|order|2|{turns}")));
+    assert_eq!(ids.len(), (8 * 1_000 + 2 * turns) * 12);
     assert_eq!(ids.iter().find(|&&id| id < 0), None, "an ID did not rise");
     assert_distinct(&ids);
 }
