@@ -1,7 +1,7 @@
-//! The public API of the previous release. If this file stops compiling, so may a user's program.
+//! The public API. If this file stops compiling, so may a user's program.
 //!
-//! `.ci/api` compiles it with each set of features, and against the previous release too. So mend
-//! the library and not this file, and add new items here only once they have been released.
+//! `.ci/api` compiles it with each set of features, and all but its last part against the previous
+//! release too. So mend the library and not this file, and add new items to the last part.
 
 #![allow(dead_code, reason = "most of these functions only have to compile")]
 
@@ -263,5 +263,43 @@ mod embedded {
             assert_eq!(serde_json::from_value::<Reset>(json!(name)).unwrap(), reset);
             assert_eq!(reset as usize, discriminant, "{reset:?}");
         }
+    }
+}
+
+// The previous release lacks all that follows.
+
+#[cfg(feature = "client")]
+mod later_client {
+    use std::path::PathBuf;
+    use std::time::Duration;
+
+    use idmint::client::{Builder, Client, Keys, NumberRequest};
+
+    use super::*;
+
+    fn settings_and_errors<Path: Into<PathBuf>>() {
+        let _: fn(Builder, Path) -> Builder = Builder::tls_ca;
+        let _: fn(&Error) -> Option<Duration> = Error::retry_after;
+    }
+
+    fn unbuffered(client: &Client, tag: &str) {
+        let _: fn(&Client, Option<&str>) -> Result<i64> = Client::snowflake_blocking;
+        let _: fn(&Client, Option<&str>, usize) -> Result<Vec<i64>> = Client::snowflakes_blocking;
+        let _: fn(&Client, &str) -> Result<String> = Client::next_text_blocking;
+        let _: fn(&Client, &str, usize) -> Result<Vec<String>> = Client::batch_text_blocking;
+        is_send_future::<Result<i64>>(client.snowflake(Some(tag)));
+        is_send_future::<Result<Vec<i64>>>(client.snowflakes(Some(tag), 1_usize));
+        is_send_future::<Result<String>>(client.next_text(tag));
+        is_send_future::<Result<Vec<String>>>(client.batch_text(tag, 1_usize));
+    }
+
+    fn exact<Text: Into<String>>(request: &NumberRequest) {
+        has_common_traits::<NumberRequest>();
+        let _: fn(&Client, &str, &str) -> NumberRequest = Client::number;
+        let _: fn(&Client, &str) -> Keys = Client::keys;
+        let _: fn(NumberRequest, Text) -> NumberRequest = NumberRequest::idempotency_key;
+        let _: fn(NumberRequest, Text) -> NumberRequest = NumberRequest::date;
+        let _: fn(&NumberRequest) -> Result<String> = NumberRequest::send_blocking;
+        is_send_future::<Result<String>>(request.send());
     }
 }
