@@ -21,3 +21,19 @@ install_packages() {
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get -qq -o Acquire::Retries=3 install --no-install-recommends "$@" >/dev/null
 }
+
+# Puts Go 1.22 or later on the PATH. Debian 12's is older, so a missing one comes from conda-forge.
+provide_go() {
+    local folder=$PWD/target/go
+    if have go && [[ $(go env GOVERSION) =~ ^go1\.([0-9]+) ]] && ((BASH_REMATCH[1] >= 22)); then
+        return 0
+    fi
+    if [[ ! -x $folder/bin/go ]]; then
+        if ! have micromamba; then
+            echo "Install Go 1.22 or later, or micromamba, and run this again." >&2
+            return 1
+        fi
+        micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge go-nocgo=1.26
+    fi
+    export PATH=$folder/bin:$PATH CGO_ENABLED=0
+}
