@@ -54,7 +54,7 @@
       </dependencies>
     </profile>
     <profile>
-      <id>hibernate5</id>
+      <id>named</id>
       <dependencies>
         <dependency>
           <groupId>org.springframework.boot</groupId>

@@ -85,11 +85,13 @@ fn java_program(folder: &str, properties: &str) -> Command {
     javac
         .args(["-Xlint:all,-options,-classfile,-path,-serial", "-d"])
         .arg(&classes);
-    ran(
-        javac.arg(format!("{SOURCES}/java/{folder}/shop/Shop.java")),
-        b"",
-    )
-    .out();
+    let mut source =
+        std::fs::read_to_string(format!("{SOURCES}/java/{folder}/shop/Shop.java")).unwrap();
+    if !properties.starts_with("boot=2.") {
+        source = source.replace("import javax.persistence.", "import jakarta.persistence.");
+    }
+    std::fs::write(classes.join("Shop.java"), source).unwrap();
+    ran(javac.arg(classes.join("Shop.java")), b"").out();
     let mut java = installed::jvm(&format!("{}:{libraries}", classes.display()));
     java.args([
         "-Dfile.encoding=UTF-8",
@@ -170,10 +172,18 @@ fn mybatis_plus_inserts_rows_on_boot_4() {
 }
 
 #[test]
+#[ignore = "tests/clients/run runs it"]
+fn the_named_generator_inserts_rows_on_boot_3_0() {
+    let (node, _store) = node();
+    let output = spring("named", "boot=3.0.13", &node.url);
+    assert_eq!(after_rows(&output), ["UP"]);
+}
+
+#[test]
 #[ignore = "tests/clients/run runs it, on Java 8"]
 fn boot_2_7_inserts_rows() {
     let (node, _store) = node();
-    let output = spring("hibernate5", "boot=2.7.18", &node.url);
+    let output = spring("named", "boot=2.7.18", &node.url);
     assert_eq!(after_rows(&output), ["UP"]);
     check_mybatis_plus("boot=2.7.18 mybatis.starter=mybatis-plus-boot-starter");
 }

@@ -13,7 +13,7 @@ import org.springframework.boot.actuate.health.HealthIndicator;
 import org.springframework.boot.autoconfigure.SpringBootApplication;
 import org.springframework.context.ConfigurableApplicationContext;
 
-/** Inserts rows through Hibernate 5, and prints the IDs that it reads back, and its health. */
+/** Inserts rows through Hibernate 5.6 or 6.1, and prints their IDs and its health. */
 @SpringBootApplication
 public class Shop {
   static final String IDMINT = "io.github.idmint.orm.NamedHibernateGenerator";
