@@ -18,7 +18,14 @@ fn the_store_is_brought_to_the_file_and_a_dry_run_only_shows_how() {
             setup.run(&format!("tag {command}")).out();
         }
         setup.write("tags.toml", TAGS);
-        let tags = || setup.run("tag list --retired --json").json();
+        let tags = || {
+            let mut tags = setup.run("tag list --retired --json").json()["tags"].take();
+            // A forecast changes with time.
+            for tag in tags.as_array_mut().unwrap() {
+                tag["forecast"].take();
+            }
+            tags
+        };
         let (before, planned) = (tags(), setup.run("tag apply tags.toml --dry-run"));
         assert_eq!(tags(), before);
         for line in [
