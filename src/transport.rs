@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Bytes;
-use hyper::header::{HeaderMap, HeaderValue, RETRY_AFTER};
+use hyper::header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use hyper::{Method, Request, StatusCode, Uri};
 use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::{self, connect::HttpConnector};
@@ -32,6 +32,9 @@ pub(crate) const NUMBERS: &str = "idmint-business-numbers";
 pub(crate) const IDEMPOTENCY_KEY: &str = "idempotency-key";
 /// Says whether an earlier request has consumed the numbers. Every answer of an exact sequence has it.
 pub(crate) const REPLAYED: &str = "idmint-replayed";
+
+/// A node sends this header back, which shows that its answer is to this request and no other.
+pub(crate) const ECHO: HeaderName = HeaderName::from_static("idmint-echo");
 
 /// Under the idle timeouts of usual proxies.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
@@ -149,19 +152,21 @@ impl Transport {
         &self,
         method: Method,
         url: String,
-        headers: HeaderMap,
+        mut headers: HeaderMap,
         body: Bytes,
     ) -> Result<Answer, String> {
-        let length = body.len();
+        let echo = HeaderValue::from(fastrand::u64(..));
+        headers.insert(ECHO, echo.clone());
+        headers.insert(CONTENT_LENGTH, body.len().into());
         let mut request = Request::new(Full::new(body));
         *request.method_mut() = method;
         *request.uri_mut() = Uri::try_from(url).map_err(|error| error.to_string())?;
         *request.headers_mut() = headers;
-        request
-            .headers_mut()
-            .insert(hyper::header::CONTENT_LENGTH, length.into());
         let response = self.0.request(request).await;
         let (head, body) = response.map_err(|error| root_cause(&error))?.into_parts();
+        if head.headers.get(ECHO).is_some_and(|echoed| echoed != echo) {
+            return Err("its answer is to another request".into());
+        }
         let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await;
         let body = body.map_err(|error| root_cause(&*error))?.to_bytes();
         Ok(Answer {

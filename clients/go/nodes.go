@@ -7,11 +7,14 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"strconv"
 	"sync/atomic"
 	"time"
 )
 
 const (
+	// A node sends this header back, which shows that its answer is to this request and no other.
+	echoHeader = "Idmint-Echo"
 	maxAnswerBytes = 32 << 20
 	maxConnections = 256
 	// Under the idle timeouts of usual proxies.
@@ -88,12 +91,17 @@ func (n *nodes) send(ctx context.Context, index int, path, idempotencyKey string
 	if idempotencyKey != "" {
 		request.Header.Set("Idempotency-Key", idempotencyKey)
 	}
+	echo := strconv.FormatUint(rand.Uint64(), 16)
+	request.Header.Set(echoHeader, echo)
 	// Not an http.Client, which would follow redirects.
 	response, err := n.transport.RoundTrip(request)
 	if err != nil {
 		return nil, err
 	}
 	defer response.Body.Close()
+	if echoed := response.Header.Get(echoHeader); echoed != "" && echoed != echo {
+		return nil, errors.New("its answer is to another request")
+	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes+1))
 	if len(body) > maxAnswerBytes {
 		err = errors.New("its answer is too long")

@@ -85,7 +85,8 @@ impl Builder {
         self
     }
 
-    /// How long a call may take, with all its retries. The default is 5 seconds.
+    /// How long a call may take, with all its retries. The default is 5 seconds. With zero, a call
+    /// never waits, and so gets only IDs that are already in the buffer.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
@@ -118,7 +119,9 @@ impl Builder {
 /// Takes IDs from a list of nodes that share one store.
 ///
 /// It refills on a thread of its own, so it works under any async runtime, or none. Clones share
-/// their buffers. Dropping the last clone and handle closes it. Do not use it in a child of `fork`: both processes would hold the same ranges.
+/// their buffers. Dropping the last clone and handle closes it.
+///
+/// Do not use it in a child of `fork`: both processes would hold the same ranges.
 #[derive(Clone)]
 pub struct Client(Arc<Shared>);
 

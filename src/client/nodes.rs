@@ -96,6 +96,9 @@ impl Nodes {
         if !(1..=MAX_RANGE).contains(&settings.step) {
             return Err(bad_config(format!("step must be from 1 to {MAX_RANGE}")));
         }
+        if settings.node_timeout.is_zero() {
+            return Err(bad_config("node_timeout must be more than zero"));
+        }
         let mut headers = HeaderMap::new();
         if let Some(token) = &settings.token {
             let value = transport::bearer(token.expose_secret().trim().as_bytes())

@@ -34,6 +34,7 @@ use super::socket::{
 };
 use super::{App, shortcut, tls};
 use crate::listener::{Accepted, Activity, GRACE, Need, Place, READ_TIMEOUT, WRITE_TIMEOUT, Wait};
+use crate::transport::ECHO;
 use crate::{Error, ErrorKind};
 
 /// A new connection that must give way has this long for a request that is on its way.
@@ -42,6 +43,8 @@ const LAST_CHANCE: Duration = Duration::from_millis(100);
 const MAX_UNWRITTEN: usize = MAX_HEAD_BYTES + CHUNK_BYTES;
 /// Room for an answer's head, and for what passes the end of a chunk.
 const ANSWER_MARGIN: usize = 1 << 10;
+/// A longer `Idmint-Echo` is not sent back, so that the head stays within that room.
+const MAX_ECHO_BYTES: usize = 64;
 
 /// What the connections of a server share.
 pub(super) struct Common {
@@ -100,6 +103,8 @@ impl Connection {
         self.progress.enter(HANDLING);
         let is_probe = matches!(request.uri().path(), "/healthz" | "/readyz");
         let has_body = !request.body().is_end_stream();
+        let echo = request.headers().get(ECHO);
+        let echo = echo.filter(|echo| echo.len() <= MAX_ECHO_BYTES).cloned();
         let has_room = self
             .progress
             .has_room_to_handle(request.headers().len(), has_body);
@@ -122,6 +127,9 @@ impl Connection {
                 self.counted(response)
             }
         };
+        if let Some(echo) = echo {
+            response.headers_mut().insert(ECHO, echo);
+        }
         if !has_room
             || self.is_leaving()
             || place.is_some_and(Place::should_make_room)

@@ -36,6 +36,21 @@ fn one_id_has_no_newline_and_a_batch_has_one_after_each() {
 }
 
 #[test]
+fn every_answer_has_the_echo_of_its_own_request() {
+    let (node, _database) = node();
+    let echo = |path, echo: &str| {
+        let answer = node.send("GET", path, &[("Idmint-Echo", echo)], b"");
+        answer.header("idmint-echo").map(String::from)
+    };
+    for path in ["/segment/order", "/segment/order", "/snowflake", "/none"] {
+        let longest = format!("{path:x<64}");
+        assert_eq!(echo(path, &longest), Some(longest.clone()));
+        assert_eq!(echo(path, &(longest + "x")), None);
+        assert_eq!(node.get(path).header("idmint-echo"), None);
+    }
+}
+
+#[test]
 fn json_carries_ids_as_strings_so_that_javascript_keeps_every_digit() {
     let (node, _database) = node();
     node.register(json!({"name": "big", "start": "9007199254740993"}));

@@ -3,14 +3,16 @@
 import asyncio
 import contextlib
 import ctypes
-import linecache
+import gc
 import os
+import random
+import signal
 import sys
 import threading
 import time
 
 import idmint
-from idmint import _buffer, _fork, _http, _nodes, _waiters
+from idmint import _buffer, _fork, _http, _locks, _nodes, _waiters
 
 _, NAME, NODE, FROZEN = sys.argv
 PATIENT = {"timeout": 60, "node_timeout": 60}
@@ -96,19 +98,18 @@ def fork_with_a_worker_that_lives_on():
     print(*client.snowflakes(4000))
 
 
-def survive_exceptions_from_signals():
-    """Raises one before each line of the client in turn, as a time limit or Ctrl-C might."""
-    client = idmint.Client(NODE, step=20, buffer_window=0, **PATIENT)
+def interrupt_each_line(client, handler):
+    """Prints the IDs of calls in which `handler` runs before each line of the client in turn."""
     lines_left = 0
 
     def trace(frame, event, _):
         nonlocal lines_left
-        # Python does not look for signals between the end of a `with` and its lock's release.
-        line = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
-        if event == "line" and "_lock" not in line and frame.f_globals["__package__"] == "idmint":
+        # Python does not look for signals just before a lock's release.
+        module = frame.f_globals["__name__"]
+        if event == "line" and module.startswith("idmint.") and module != "idmint._locks":
             lines_left -= 1
             if lines_left == 0:
-                raise KeyboardInterrupt
+                handler()
         return trace
 
     for line in range(1, 200):
@@ -119,6 +120,79 @@ def survive_exceptions_from_signals():
                 print(*client.batch("order", count))
             sys.settrace(None)
             print(*client.batch("order", 10), client.next("order"))
+
+
+def survive_exceptions_from_signals():
+    """As from a time limit, or Ctrl-C."""
+    client = idmint.Client(NODE, step=20, buffer_window=0, **PATIENT)
+    interrupt_each_line(client, lambda: signal.default_int_handler(signal.SIGINT, None))
+
+
+def survive_calls_from_signals():
+    client = idmint.Client(NODE, step=200, buffer_window=0, **PATIENT)
+
+    def take():
+        with contextlib.suppress(idmint.RefusedError):
+            print(*client.batch("order", 1), client.next("order"))
+
+    interrupt_each_line(client, take)
+
+
+def survive_real_signals():
+    """They also arrive within a line, where each version of Python has its own habits."""
+    client = idmint.Client(NODE, step=20_000, buffer_window=0, **PATIENT)
+    delays = random.Random(1)
+    is_armed = False
+
+    def interrupt(*_):
+        if is_armed:
+            raise KeyboardInterrupt
+
+    def take_until_interrupted():
+        nonlocal is_armed
+        signal.setitimer(signal.ITIMER_REAL, delays.uniform(1e-5, 2e-4))
+        is_armed = True
+        for _ in range(100):
+            client.batch("order", 3)
+        is_armed = False
+
+    signal.signal(signal.SIGALRM, interrupt)
+    for _ in range(2000):
+        with contextlib.suppress(KeyboardInterrupt):
+            take_until_interrupted()
+        is_armed = False
+        print(client.next("order"))
+    print(client.batch("order", 50_000)[-1])
+
+
+def fork_while_other_threads_hold_the_locks():
+    """The calls that are waiting must fail in the child, where those threads are gone."""
+
+    async def main():
+        client = idmint.AsyncClient(FROZEN, timeout=2, node_timeout=2)
+        calls = asyncio.gather(client.next("order"), client.snowflake(), return_exceptions=True)
+        await asyncio.sleep(0)
+        guarded = [it for it in gc.get_objects() if isinstance(it, _locks.Guarded)]
+        holder = threading.Thread(target=lambda: [it._lock.acquire() for it in guarded])
+        holder.start()
+        holder.join()
+        if os.fork():
+            wait_for_child()
+            os._exit(0)
+        signal.alarm(60)
+        print(*(error.detail for error in await calls), sep="\n", flush=True)
+        os._exit(0)
+
+    asyncio.run(main())
+
+
+def patch_with_gevent_late():
+    client = idmint.Client(NODE, **PATIENT)
+    import gevent.monkey
+
+    gevent.monkey.patch_all()
+    signal.alarm(60)
+    print(*client.batch("order", 3))
 
 
 def refill_for_a_full_queue():

@@ -317,3 +317,54 @@ pub fn an_answer_that_no_node_would_give_yields_no_id(language: Language) {
     gateway.once(Fault::status(200, "", of_a_later_release));
     assert_eq!(client.ids("batch|order|3"), [11, 13, 15]);
 }
+
+pub fn an_answer_to_another_request_yields_no_id(language: Language) {
+    let cluster = Cluster::new(1);
+    let (gateway, mut client) = (&cluster.gateways[0], Driver::start(language));
+    for command in [
+        "next|order|1",
+        "snowflake|",
+        "text|receipt",
+        "number|invoice|acme||",
+    ] {
+        client.open(cluster.settings()).unwrap();
+        let first = client.texts(command);
+        client.open(cluster.settings()).unwrap();
+        gateway.once(Fault::Replays);
+        assert_ne!(client.texts(command), first);
+    }
+
+    // A proxy that has answered one request twice is one answer behind from then on.
+    let mut numbers = client.texts("number|invoice|behind||");
+    gateway.once(Fault::Prefixes(
+        "HTTP/1.1 502 Fault\r\ncontent-length: 0\r\n\r\n",
+    ));
+    for _ in 0..3 {
+        numbers.extend(client.texts("number|invoice|behind||"));
+    }
+    assert_eq!(numbers, [1, 2, 3, 4].map(|n| format!("I-behind-000{n}")));
+}
+
+pub fn an_interim_answer_is_not_taken_for_the_last(language: Language) {
+    let cluster = Cluster::new(1);
+    let gateway = &cluster.gateways[0];
+    let mut client = Driver::opened(language, cluster.settings());
+    let mut numbers = Vec::new();
+    for interim in [
+        "HTTP/1.1 100 Continue\r\n\r\n",
+        "HTTP/1.1 102 Processing\r\n\r\nHTTP/1.1 102 Processing\r\n\r\n",
+        "HTTP/1.1 103 Early Hints\r\nlink: </a.css>; rel=preload\r\n\r\n",
+        "HTTP/1.1 103 Early Hints\r\ncontent-length: 0\r\n\r\n",
+    ] {
+        // An older JDK cannot read past one, and asks again.
+        match language {
+            Language::Java => gateway.once(Fault::Prefixes(interim)),
+            _ => gateway.set(Fault::Prefixes(interim)),
+        }
+        for _ in 0..2 {
+            numbers.extend(client.texts("number|invoice|acme||"));
+        }
+    }
+    let expected: Vec<_> = (1..=8).map(|n| format!("I-acme-000{n}")).collect();
+    assert_eq!(numbers, expected);
+}

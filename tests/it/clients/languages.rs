@@ -114,6 +114,39 @@ fn an_exception_from_a_signal_handler_leaves_a_python_buffer_whole() {
     let ids = numbers(check_python("survive_exceptions_from_signals").out());
     assert!(ids.len() > 6_000);
     assert_rising(&ids);
+    let ids = numbers(check_python("survive_real_signals").out());
+    assert_eq!(ids.len(), 2_001);
+    assert_rising(&ids);
+}
+
+#[test]
+fn a_signal_handler_that_calls_a_python_client_gets_no_id_twice() {
+    let ids = numbers(check_python("survive_calls_from_signals").out());
+    assert!(ids.len() > 6_000);
+    assert_distinct(&ids);
+}
+
+#[test]
+fn a_waiting_python_call_fails_in_a_forked_child_whatever_locks_were_held() {
+    assert_eq!(
+        check_python("fork_while_other_threads_hold_the_locks").out(),
+        "the process forked during this call\n".repeat(2)
+    );
+}
+
+#[test]
+fn gevent_may_patch_after_a_client_has_been_made() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut pip = installed::python();
+    pip.args("-m pip install --quiet --no-compile gevent==26.9.0 --target".split(' '));
+    ran(pip.arg(folder.path()), b"").out();
+    let mut python = installed::python();
+    python.env("PYTHONPATH", folder.path());
+    python.args([
+        &format!("{SOURCES}/python/checks.py"),
+        "patch_with_gevent_late",
+    ]);
+    assert_eq!(check(&mut python).out(), "1 2 3\n");
 }
 
 #[test]

@@ -51,4 +51,6 @@ for_each_language! {
     faults::a_quota_fails_a_call_at_once_and_says_how_long_to_wait,
     faults::a_lost_number_is_asked_for_again_under_the_same_key,
     faults::an_answer_that_no_node_would_give_yields_no_id,
+    faults::an_answer_to_another_request_yields_no_id,
+    faults::an_interim_answer_is_not_taken_for_the_last,
 }

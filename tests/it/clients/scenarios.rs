@@ -321,6 +321,14 @@ pub fn settings_that_cannot_work_are_refused(language: Language) {
             "readme.md",
         ),
     ]);
+    // In Go, zero stands for the default.
+    if language != Language::Go {
+        let settings = Settings {
+            node_timeout_ms: 0,
+            ..good.clone()
+        };
+        cases.push((settings, "timeout"));
+    }
     for (settings, word) in cases {
         let urls = settings.urls.join(",");
         let failure = client.open(settings).expect_err(&urls);

@@ -27,6 +27,10 @@ pub enum Fault {
     LosesAnswer,
     /// Asks the node, and closes the connection two bytes before the end of its answer.
     CutsAnswer { tells_length: bool },
+    /// Sends these bytes before the node's answer.
+    Prefixes(&'static str),
+    /// Gives the node's latest answer again, as a cache would.
+    Replays,
 }
 
 impl Fault {
@@ -54,6 +58,7 @@ struct State {
     once: Option<Fault>,
     requests: Vec<Request>,
     answers: usize,
+    latest_answer: Vec<u8>,
     accepted: usize,
     open: usize,
     drips: usize,
@@ -156,7 +161,7 @@ fn serve(mut client: &TcpStream, node: &Http, state: &Mutex<State>) -> io::Resul
             state.once.take().unwrap_or(state.fault.clone())
         };
         let forward = |tells_length| {
-            let passed = ["accept", "authorization", "idempotency-key"].map(header);
+            let passed = ["accept", "authorization", "idempotency-key", "idmint-echo"].map(header);
             let passed: Vec<_> = passed.into_iter().flatten().copied().collect();
             answer_of(node, &request, &passed, tells_length)
         };
@@ -164,6 +169,17 @@ fn serve(mut client: &TcpStream, node: &Http, state: &Mutex<State>) -> io::Resul
             Fault::None => {
                 let answer = forward(true)?;
                 state.lock().answers += usize::from(answer.starts_with(b"HTTP/1.1 200"));
+                state.lock().latest_answer.clone_from(&answer);
+                client.write_all(&answer)?;
+            }
+            Fault::Prefixes(prefix) => {
+                client.write_all(prefix.as_bytes())?;
+                // Long enough for a client that stops here to send its next request.
+                sleep(Duration::from_millis(50));
+                client.write_all(&forward(true)?)?;
+            }
+            Fault::Replays => {
+                let answer = state.lock().latest_answer.clone();
                 client.write_all(&answer)?;
             }
             Fault::Dead => break,

@@ -9,13 +9,13 @@ caller. So IDs leave one place before they enter the next, and no count of them 
 
 import logging
 import math
-import threading
 from collections import deque
 from contextlib import suppress
 from time import monotonic
 
 from . import _requests
 from ._errors import IdmintError, RefusedError
+from ._locks import Guarded, locked
 from ._nodes import Call, Nodes
 from ._settings import MAX_RANGE
 from ._waiters import ThreadWaiter, Waiter, finish
@@ -30,16 +30,16 @@ _REFUSAL_SECONDS = 0.5
 _log = logging.getLogger("idmint")
 
 
-class Buffer:
+class Buffer(Guarded):
     def __init__(self, tag: str, nodes: Nodes, refillers: Workers) -> None:
+        super().__init__()
         # Threads pop these without the lock: a deque's pops are atomic, with or without the GIL.
         self.ready: deque[int] = deque()
         self._path = _requests.range_path(tag)
         self._nodes = nodes
         self._refillers = refillers
 
-        # It guards all that follows.
-        self._lock = threading.Lock()
+        # The lock guards all that follows.
         # What `ready` was last filled with, and the IDs after those, oldest first.
         self._published = range(0)
         self._ranges: deque[range] = deque()
@@ -57,37 +57,50 @@ class Buffer:
         self._refusal: IdmintError | None = None
         self._refused_until = 0.0
 
+    @locked
     def take_now(self, count: int) -> list[int] | None:
         """Exactly `count` IDs, or `None` if too few are held."""
-        with self._lock:
-            return self._take(count)
+        return self._take(count)
 
     async def take(self, count: int, waiter: Waiter) -> list[int]:
-        """Exactly `count` IDs. It waits for refills until the timeout has passed."""
+        """Exactly `count` IDs. It waits for refills until the timeout has passed.
+
+        It may wake in a child of `fork`, where the lock may belong to a thread that is gone.
+        """
         deadline = monotonic() + self._nodes.settings.timeout
         try:
             while True:
-                with self._lock:
-                    self._nodes.check_open()
-                    self._leave(waiter)
-                    if ids := self._take(count):
-                        return ids
-                    if self._refusal and monotonic() < self._refused_until:
-                        raise type(self._refusal)(*self._refusal.args)
-                    self._waiters[waiter] = count
-                    self._wanted += count
-                    refill = self._refill or self._begin_refill()
-                if max(monotonic(), refill.resting_until()) >= deadline:
-                    raise refill.unavailable()
+                self._nodes.check_open()
+                outcome = self._take_or_queue(count, waiter)
+                if isinstance(outcome, list):
+                    return outcome
+                if max(monotonic(), outcome.resting_until()) >= deadline:
+                    raise outcome.unavailable()
                 await waiter.wait(deadline)
         finally:
-            with self._lock:
-                self._leave(waiter)
+            if self._nodes.is_open():
+                self._stop_waiting(waiter)
 
+    @locked
     def clear(self) -> None:
         """Wastes all that is held."""
-        with self._lock:
-            self._clear()
+        self._clear()
+
+    @locked
+    def _take_or_queue(self, count: int, waiter: Waiter) -> list[int] | Call[range]:
+        """The IDs, or else the refill that will wake the waiter."""
+        self._leave(waiter)
+        if ids := self._take(count):
+            return ids
+        if self._refusal and monotonic() < self._refused_until:
+            raise type(self._refusal)(*self._refusal.args)
+        self._waiters[waiter] = count
+        self._wanted += count
+        return self._refill or self._begin_refill()
+
+    @locked
+    def _stop_waiting(self, waiter: Waiter) -> None:
+        self._leave(waiter)
 
     def _clear(self) -> None:
         self.ready.clear()

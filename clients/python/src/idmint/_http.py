@@ -1,16 +1,19 @@
 """One request to one node, over kept connections."""
 
+import os
 import socket
-import threading
 from contextlib import suppress
 from dataclasses import dataclass
-from http.client import HTTPConnection, HTTPMessage, HTTPSConnection
+from http.client import HTTPConnection, HTTPMessage, HTTPResponse, HTTPSConnection
 from time import monotonic
 from urllib.parse import SplitResult
 
 from ._fork import Mark
+from ._locks import Guarded, locked
 from ._settings import Settings
 
+# A node sends this header back, which shows that its answer is to this request and no other.
+_ECHO = "Idmint-Echo"
 _MAX_ANSWER_BYTES = 32 << 20
 # Under the idle timeouts of usual proxies.
 _IDLE_SECONDS = 50.0
@@ -23,14 +26,24 @@ class Answer:
     body: bytes
 
 
-class Node:
+class _FinalResponse(HTTPResponse):
+    """The standard class would take an interim answer, such as 103 Early Hints, for the last."""
+
+    def begin(self) -> None:
+        super().begin()
+        while self.status < 200:
+            self.headers = None  # type: ignore[assignment]
+            super().begin()
+
+
+class Node(Guarded):
     """A node's address, and the idle connections to it. There is one at most for each worker."""
 
     def __init__(self, url: SplitResult, settings: Settings, mark: Mark) -> None:
+        super().__init__()
         self.url = url
         self.mark = mark
         self._settings = settings
-        self._lock = threading.Lock()
         # Each with the time since which it is idle, oldest first.
         self._idle: list[tuple[HTTPConnection, float]] = []
         self._is_closed = False
@@ -41,27 +54,27 @@ class Node:
             return HTTPSConnection(self.url.netloc, timeout=timeout, context=self._settings.tls)
         return HTTPConnection(self.url.netloc, timeout=timeout)
 
+    @locked
     def idle_connection(self) -> HTTPConnection | None:
-        with self._lock:
-            while self._idle and monotonic() - self._idle[0][1] > _IDLE_SECONDS:
-                self._idle.pop(0)[0].close()
-            return self._idle.pop()[0] if self._idle else None
+        while self._idle and monotonic() - self._idle[0][1] > _IDLE_SECONDS:
+            self._idle.pop(0)[0].close()
+        return self._idle.pop()[0] if self._idle else None
 
+    @locked
     def keep(self, connection: HTTPConnection) -> None:
-        with self._lock:
-            if self._is_closed:
-                connection.close()
-            else:
-                self._idle.append((connection, monotonic()))
+        if self._is_closed:
+            connection.close()
+        else:
+            self._idle.append((connection, monotonic()))
 
+    @locked
     def close(self) -> None:
-        with self._lock:
-            self._is_closed = True
-            while self._idle:
-                self._idle.pop()[0].close()
+        self._is_closed = True
+        while self._idle:
+            self._idle.pop()[0].close()
 
 
-class Exchange:
+class Exchange(Guarded):
     """A request that a worker sends, and that its caller may abandon.
 
     A socket's timeout covers neither the lookup of a name nor an answer that comes byte by byte. So
@@ -69,11 +82,11 @@ class Exchange:
     """
 
     def __init__(self, node: Node, path: str, headers: dict[str, bytes]) -> None:
+        super().__init__()
         self.outcome: Answer | Exception | None = None
         self._node = node
         self._path = path
         self._headers = headers
-        self._lock = threading.Lock()
         self._socket: socket.socket | None = None
         self._is_abandoned = False
 
@@ -93,10 +106,16 @@ class Exchange:
 
     def abandon(self) -> None:
         """Frees the worker, if it is still waiting for the answer."""
-        with self._lock, suppress(OSError):
-            self._is_abandoned = True
-            if self._socket and self._node.mark[0]:
-                # Beneath TLS, whose state belongs to the worker.
+        # In a child of fork, the lock and the socket are the parent's.
+        if self._node.mark[0]:
+            self._hang_up()
+
+    @locked
+    def _hang_up(self) -> None:
+        self._is_abandoned = True
+        if self._socket:
+            # Beneath TLS, whose state belongs to the worker.
+            with suppress(OSError):
                 socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 
     def _send_on(self, connection: HTTPConnection) -> Answer:
@@ -108,9 +127,14 @@ class Exchange:
             # the parent would read each later answer for the wrong request.
             if not self._node.mark[0]:
                 raise RuntimeError("the process has forked")
+            echo = os.urandom(8).hex()
+            headers = {**self._headers, _ECHO: echo.encode()}
             # A POST, so that no cache on the way can give one answer twice.
-            connection.request("POST", self._node.url.path + self._path, b"", self._headers)
+            connection.request("POST", self._node.url.path + self._path, b"", headers)
+            connection.response_class = _FinalResponse
             with connection.getresponse() as response:
+                if response.headers.get(_ECHO, echo) != echo:
+                    raise ValueError("its answer is to another request")
                 answer = Answer(response.status, response.headers, response.read(_MAX_ANSWER_BYTES))
                 if response.length or response.read(1):
                     raise ValueError("its answer is cut short, or too long")

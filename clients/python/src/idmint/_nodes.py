@@ -82,6 +82,7 @@ class Nodes:
         self, index: int, request: Request[T], waiter: Waiter, until: float
     ) -> Answer | Exception | None:
         """One node's answer, or why it gave none, or `None` if it is late."""
+        self.check_open()
         headers = {}
         if self.settings.token:
             headers["Authorization"] = f"Bearer {self.settings.token}".encode()
@@ -93,11 +94,11 @@ class Nodes:
             exchange.send()
             waiter.wake()
 
-        self._senders.run(send)
         try:
-            while exchange.outcome is None and monotonic() < until:
-                self.check_open()
+            self._senders.run(send)
+            while self.is_open() and exchange.outcome is None and monotonic() < until:
                 await waiter.wait(until)
+            self.check_open()
             return exchange.outcome
         finally:
             exchange.abandon()

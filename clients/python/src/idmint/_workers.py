@@ -7,12 +7,13 @@ from collections.abc import Callable
 from time import monotonic
 
 from ._errors import UnavailableError
+from ._locks import Guarded, locked
 
 _MAX_TASKS = 200_000
 _IDLE_SECONDS = 30.0
 
 
-class Workers:
+class Workers(Guarded):
     """Up to `limit` threads, which start when they are needed and end when they are idle.
 
     The standard library's pool delays a program's exit, and refuses tasks once the main thread has
@@ -20,10 +21,9 @@ class Workers:
     """
 
     def __init__(self, name: str, limit: int) -> None:
+        super().__init__()
         self._name = name
         self._limit = limit
-        # Held directly: an exception from a signal handler could skip the Condition's release.
-        self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
         # A heap of each task's time, a serial number that breaks ties, and the task.
         self._tasks: list[tuple[float, int, Callable[[], None]]] = []
@@ -34,32 +34,38 @@ class Workers:
 
     def run(self, task: Callable[[], None], at: float = 0.0) -> None:
         """Runs `task`, which must not raise, once the monotonic clock has reached `at`."""
-        with self._lock:
-            if self._is_closed:
-                return
-            if len(self._tasks) >= _MAX_TASKS:
-                raise UnavailableError("overloaded", "too many requests are waiting to be sent")
-            if len(self._tasks) >= self._idle and self._threads < self._limit:
-                self._add_thread()
-            heapq.heappush(self._tasks, (at, next(self._serial), task))
-            self._changed.notify()
-
-    def close(self) -> None:
-        """Drops the tasks that have not begun."""
-        with self._lock:
-            self._is_closed = True
-            self._tasks.clear()
-            self._changed.notify_all()
-
-    def _add_thread(self) -> None:
+        if not self._add_task(task, at):
+            return
+        # Not under the lock: with gevent, the new thread runs before this returns.
         try:
             threading.Thread(target=self._work, name=self._name, daemon=True).start()
-            self._threads += 1
         except RuntimeError as error:
             if self._threads == 0:
                 raise UnavailableError("overloaded", str(error)) from error
 
+    @locked
+    def close(self) -> None:
+        """Drops the tasks that have not begun."""
+        self._is_closed = True
+        self._tasks.clear()
+        self._changed.notify_all()
+
+    @locked
+    def _add_task(self, task: Callable[[], None], at: float) -> bool:
+        """Returns whether it needs a new thread."""
+        if self._is_closed:
+            return False
+        if len(self._tasks) >= _MAX_TASKS:
+            raise UnavailableError("overloaded", "too many requests are waiting to be sent")
+        heapq.heappush(self._tasks, (at, next(self._serial), task))
+        self._changed.notify()
+        return len(self._tasks) > self._idle and self._threads < self._limit
+
     def _work(self) -> None:
+        with self._lock:
+            if self._threads >= self._limit:
+                return
+            self._threads += 1
         while task := self._next_task():
             task()
 

@@ -12,6 +12,7 @@ import java.util.Map;
 import java.util.TreeMap;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ThreadFactory;
+import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 import javax.net.ssl.HttpsURLConnection;
 
@@ -19,6 +20,10 @@ import javax.net.ssl.HttpsURLConnection;
 final class Exchange implements Callable<Answer> {
   private static final int MAX_ANSWER_BYTES = 32 << 20;
 
+  /** A node sends this header back, which shows that its answer is to this request and no other. */
+  private static final String ECHO = "Idmint-Echo";
+
+  private final String echo = Long.toHexString(ThreadLocalRandom.current().nextLong());
   private final Settings settings;
   private final String url;
   private final Request<?> request;
@@ -68,6 +73,14 @@ final class Exchange implements Callable<Answer> {
     connection
         .getHeaderFields()
         .forEach((name, values) -> headers.put(String.valueOf(name), values.get(0)));
+    if (status >= 100 && status < 200) {
+      connection.disconnect();
+      throw new IOException("this JDK cannot read past the interim answer " + status);
+    }
+    if (!headers.getOrDefault(ECHO, echo).equals(echo)) {
+      connection.disconnect();
+      throw new IOException("its answer is to another request");
+    }
     ByteArrayOutputStream body = new ByteArrayOutputStream();
     // Closing the stream at its end gives the connection back to the JDK, which keeps it.
     try (InputStream in =
@@ -97,6 +110,7 @@ final class Exchange implements Callable<Answer> {
     connection.setUseCaches(false);
     connection.setRequestMethod(request.method);
     connection.setRequestProperty("Accept", "text/plain, */*;q=0.5");
+    connection.setRequestProperty(ECHO, echo);
     if (!settings.token.isEmpty()) {
       connection.setRequestProperty("Authorization", "Bearer " + settings.token);
     }
