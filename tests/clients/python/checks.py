@@ -176,10 +176,11 @@ def fork_while_other_threads_hold_the_locks():
         holder = threading.Thread(target=lambda: [it._lock.acquire() for it in guarded])
         holder.start()
         holder.join()
-        if os.fork():
+        is_parent = os.fork()
+        signal.alarm(60)
+        if is_parent:
             wait_for_child()
             os._exit(0)
-        signal.alarm(60)
         print(*(error.detail for error in await calls), sep="\n", flush=True)
         os._exit(0)
 
