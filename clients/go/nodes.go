@@ -80,8 +80,9 @@ func (n *nodes) isClosed() bool {
 func (n *nodes) send(ctx context.Context, index int, path, idempotencyKey string) (*answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, n.NodeTimeout)
 	defer cancel()
-	// A POST, so that no cache on the way can give one answer twice.
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, n.URLs[index]+path, nil)
+	echo := strconv.FormatUint(rand.Uint64(), 16)
+	// A POST to a new URL, so that no cache on the way can give one answer twice.
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, n.URLs[index]+path+"&_="+echo, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +92,6 @@ func (n *nodes) send(ctx context.Context, index int, path, idempotencyKey string
 	if idempotencyKey != "" {
 		request.Header.Set("Idempotency-Key", idempotencyKey)
 	}
-	echo := strconv.FormatUint(rand.Uint64(), 16)
 	request.Header.Set(echoHeader, echo)
 	// Not an http.Client, which would follow redirects.
 	response, err := n.transport.RoundTrip(request)

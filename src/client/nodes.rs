@@ -126,7 +126,9 @@ impl Nodes {
         read: Reader<'_, T>,
         deadline: Option<Instant>,
     ) -> Outcome<T> {
-        let url = [url, &call.path].concat();
+        // A new URL, for the caches that keep even the answer to a POST.
+        let separator = if call.path.contains('?') { '&' } else { '?' };
+        let url = format!("{url}{}{separator}_={:x}", call.path, fastrand::u64(..));
         let mut headers = self.headers.clone();
         if let Some(key) = &call.idempotency_key {
             headers.insert(IDEMPOTENCY_KEY, key.clone());

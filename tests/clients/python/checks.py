@@ -12,7 +12,7 @@ import threading
 import time
 
 import idmint
-from idmint import _buffer, _fork, _http, _locks, _nodes, _waiters
+from idmint import _buffer, _fork, _http, _locks, _nodes, _waiters, _workers
 
 _, NAME, NODE, FROZEN = sys.argv
 PATIENT = {"timeout": 60, "node_timeout": 60}
@@ -101,12 +101,15 @@ def fork_with_a_worker_that_lives_on():
 def interrupt_each_line(client, handler):
     """Prints the IDs of calls in which `handler` runs before each line of the client in turn."""
     lines_left = 0
+    # A worker that has missed its wake-up must not make up for that by itself.
+    _workers._IDLE_SECONDS = 3600
 
     def trace(frame, event, _):
         nonlocal lines_left
         # Python does not look for signals just before a lock's release.
         module = frame.f_globals["__name__"]
-        if event == "line" and module.startswith("idmint.") and module != "idmint._locks":
+        is_ours = module.startswith("idmint.") and module != "idmint._locks"
+        if event == "line" and (is_ours or frame.f_code.co_name == "notify"):
             lines_left -= 1
             if lines_left == 0:
                 handler()
@@ -136,6 +139,21 @@ def survive_calls_from_signals():
             print(*client.batch("order", 1), client.next("order"))
 
     interrupt_each_line(client, take)
+
+
+def refuse_a_call_that_could_deadlock():
+    """As from a signal handler, while another thread has a buffer's lock and needs the workers'."""
+    client = idmint.Client(NODE, **PATIENT)
+    client.next("order")
+    holder = threading.Thread(target=client._core.buffers["order"]._lock.acquire)
+    holder.start()
+    holder.join()
+    signal.alarm(60)
+    with client._core._refillers._lock:
+        try:
+            client.batch("order", 1)
+        except idmint.RefusedError as error:
+            print(error.code)
 
 
 def survive_real_signals():

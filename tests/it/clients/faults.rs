@@ -327,11 +327,17 @@ pub fn an_answer_to_another_request_yields_no_id(language: Language) {
         "text|receipt",
         "number|invoice|acme||",
     ] {
-        client.open(cluster.settings()).unwrap();
-        let first = client.texts(command);
-        client.open(cluster.settings()).unwrap();
-        gateway.once(Fault::Replays);
-        assert_ne!(client.texts(command), first);
+        for faults in [
+            [Fault::None, Fault::Replays],
+            [Fault::Caches, Fault::Caches],
+        ] {
+            let [first, second] = faults.map(|fault| {
+                client.open(cluster.settings()).unwrap();
+                gateway.once(fault);
+                client.texts(command)
+            });
+            assert_ne!(first, second);
+        }
     }
 
     // A proxy that has answered one request twice is one answer behind from then on.

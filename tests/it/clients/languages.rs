@@ -124,6 +124,10 @@ fn a_signal_handler_that_calls_a_python_client_gets_no_id_twice() {
     let ids = numbers(check_python("survive_calls_from_signals").out());
     assert!(ids.len() > 6_000);
     assert_distinct(&ids);
+    assert_eq!(
+        check_python("refuse_a_call_that_could_deadlock").out(),
+        "bad_request\n"
+    );
 }
 
 #[test]

@@ -32,7 +32,7 @@ pub fn ranges_grow_with_demand(language: Language) {
     );
     assert_eq!(client.ids("next|order|100000"), Vec::from_iter(1..=100_000));
     let requests = gateway.requests();
-    assert_eq!(requests[0].path, "/range/order?count=10");
+    assert!(requests[0].path.starts_with("/range/order?count=10&"));
     assert!(requests.len() < 40, "{requests:?}");
     assert!(requests.iter().all(|request| request.method == "POST"));
     // What it would waste by ending now is bounded by its demand.

@@ -1,5 +1,6 @@
 //! A faulty HTTP proxy in front of one node.
 
+use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
@@ -29,8 +30,10 @@ pub enum Fault {
     CutsAnswer { tells_length: bool },
     /// Sends these bytes before the node's answer.
     Prefixes(&'static str),
-    /// Gives the node's latest answer again, as a cache would.
+    /// Gives the node's latest answer again.
     Replays,
+    /// Passes no header to the node, and keeps its answer for each URL.
+    Caches,
 }
 
 impl Fault {
@@ -59,6 +62,7 @@ struct State {
     requests: Vec<Request>,
     answers: usize,
     latest_answer: Vec<u8>,
+    cache: HashMap<String, Vec<u8>>,
     accepted: usize,
     open: usize,
     drips: usize,
@@ -181,6 +185,11 @@ fn serve(mut client: &TcpStream, node: &Http, state: &Mutex<State>) -> io::Resul
             Fault::Replays => {
                 let answer = state.lock().latest_answer.clone();
                 client.write_all(&answer)?;
+            }
+            Fault::Caches => {
+                let fresh = answer_of(node, &request, &[], true)?;
+                let mut state = state.lock();
+                client.write_all(state.cache.entry(request.path).or_insert(fresh))?;
             }
             Fault::Dead => break,
             Fault::Frozen => {}

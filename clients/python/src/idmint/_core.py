@@ -30,6 +30,8 @@ class Core:
     async def take(self, tag: str, count: int, new_waiter: Callable[[], Waiter]) -> list[int]:
         self._nodes.check_open()
         check_count(count, MAX_RANGE)
+        # Another thread may be waiting for that lock while it holds a buffer's.
+        self._refillers.check_not_held()
         buffer = self.buffers.get(tag)
         if buffer is None:
             if len(self.buffers) >= _MAX_TAGS:

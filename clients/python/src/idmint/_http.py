@@ -129,8 +129,9 @@ class Exchange(Guarded):
                 raise RuntimeError("the process has forked")
             echo = os.urandom(8).hex()
             headers = {**self._headers, _ECHO: echo.encode()}
-            # A POST, so that no cache on the way can give one answer twice.
-            connection.request("POST", self._node.url.path + self._path, b"", headers)
+            # A POST to a new URL, so that no cache on the way can give one answer twice.
+            path = f"{self._node.url.path}{self._path}&_={echo}"
+            connection.request("POST", path, b"", headers)
             connection.response_class = _FinalResponse
             with connection.getresponse() as response:
                 if response.headers.get(_ECHO, echo) != echo:

@@ -15,6 +15,11 @@ class Guarded:
         # An RLock, because it knows its owner. Nothing takes it twice.
         self._lock = threading.RLock()
 
+    def check_not_held(self) -> None:
+        """Refuses a call that has interrupted its own thread under the lock."""
+        if self._lock._is_owned():  # type: ignore[attr-defined]
+            raise bad_request("a signal handler or a finalizer has called a client during a call")
+
 
 G = TypeVar("G", bound=Guarded)
 P = ParamSpec("P")
@@ -30,8 +35,7 @@ def locked(method: Callable[Concatenate[G, P], T]) -> Callable[Concatenate[G, P]
 
     @functools.wraps(method)
     def run(self: G, /, *args: P.args, **options: P.kwargs) -> T:
-        if self._lock._is_owned():  # type: ignore[attr-defined]
-            raise bad_request("a signal handler or a finalizer has called a client during a call")
+        self.check_not_held()
         try:
             self._lock.acquire()
             return method(self, *args, **options)

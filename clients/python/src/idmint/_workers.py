@@ -58,7 +58,8 @@ class Workers(Guarded):
         if len(self._tasks) >= _MAX_TASKS:
             raise UnavailableError("overloaded", "too many requests are waiting to be sent")
         heapq.heappush(self._tasks, (at, next(self._serial), task))
-        self._changed.notify()
+        # An exception from a signal handler can leave the Condition with one waiter that is gone.
+        self._changed.notify(2)
         return len(self._tasks) > self._idle and self._threads < self._limit
 
     def _work(self) -> None:

@@ -33,7 +33,9 @@ final class Exchange implements Callable<Answer> {
 
   Exchange(Settings settings, int node, Request<?> request) {
     this.settings = settings;
-    this.url = settings.urls.get(node) + request.path;
+    // A new URL, so that no cache on the way can give one answer twice.
+    String separator = request.path.contains("?") ? "&" : "?";
+    this.url = settings.urls.get(node) + request.path + separator + "_=" + echo;
     this.request = request;
   }
 
