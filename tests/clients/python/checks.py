@@ -12,7 +12,7 @@ import threading
 import time
 
 import idmint
-from idmint import _buffer, _fork, _http, _locks, _nodes, _waiters, _workers
+from idmint import _buffer, _fork, _http, _locks, _nodes, _requests, _waiters, _workers
 
 _, NAME, NODE, FROZEN = sys.argv
 PATIENT = {"timeout": 60, "node_timeout": 60}
@@ -20,6 +20,12 @@ PATIENT = {"timeout": 60, "node_timeout": 60}
 
 def wait_for_child():
     assert os.wait()[1] == 0
+
+
+def hold_in_another_thread(guarded):
+    holder = threading.Thread(target=lambda: [it._lock.acquire() for it in guarded])
+    holder.start()
+    holder.join()
 
 
 def take_around(fork):
@@ -145,9 +151,7 @@ def refuse_a_call_that_could_deadlock():
     """As from a signal handler, while another thread has a buffer's lock and needs the workers'."""
     client = idmint.Client(NODE, **PATIENT)
     client.next("order")
-    holder = threading.Thread(target=client._core.buffers["order"]._lock.acquire)
-    holder.start()
-    holder.join()
+    hold_in_another_thread([client._core.buffers["order"]])
     signal.alarm(60)
     with client._core._refillers._lock:
         try:
@@ -186,23 +190,27 @@ def survive_real_signals():
 def fork_while_other_threads_hold_the_locks():
     """The calls that are waiting must fail in the child, where those threads are gone."""
 
-    async def main():
-        client = idmint.AsyncClient(FROZEN, timeout=2, node_timeout=2)
-        calls = asyncio.gather(client.next("order"), client.snowflake(), return_exceptions=True)
-        await asyncio.sleep(0)
-        guarded = [it for it in gc.get_objects() if isinstance(it, _locks.Guarded)]
-        holder = threading.Thread(target=lambda: [it._lock.acquire() for it in guarded])
-        holder.start()
-        holder.join()
-        is_parent = os.fork()
-        signal.alarm(60)
-        if is_parent:
-            wait_for_child()
-            os._exit(0)
-        print(*(error.detail for error in await calls), sep="\n", flush=True)
-        os._exit(0)
+    class Suspending(_waiters.ThreadWaiter):
+        """As under asyncio, which itself stops working in a child on Python 3.14."""
 
-    asyncio.run(main())
+        async def wait(self, until):
+            await asyncio.sleep(0)
+
+    core = idmint.Client(FROZEN, **PATIENT)._core
+    calls = [core.take("order", 1, Suspending), core.ask(_requests.snowflakes(None, 1), Suspending)]
+    for call in calls:
+        call.send(None)
+    guarded = [it for it in gc.get_objects() if isinstance(it, _locks.Guarded)]
+    hold_in_another_thread(guarded)
+    if os.fork():
+        os._exit(os.wait()[1] != 0)
+    signal.alarm(60)
+    for call in calls:
+        try:
+            call.send(None)
+        except idmint.UnavailableError as error:
+            print(error.detail, flush=True)
+    os._exit(0)
 
 
 def patch_with_gevent_late():
