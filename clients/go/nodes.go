@@ -14,7 +14,7 @@ import (
 
 const (
 	// A node sends this header back, which shows that its answer is to this request and no other.
-	echoHeader = "Idmint-Echo"
+	echoHeader     = "Idmint-Echo"
 	maxAnswerBytes = 32 << 20
 	maxConnections = 256
 	// Under the idle timeouts of usual proxies.
