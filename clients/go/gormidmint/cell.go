@@ -17,10 +17,12 @@ type cell struct {
 	inStruct reflect.Value
 	// given is what the plugin has put there.
 	given any
+	// sent is what the insert has carried, which a hook may have changed. It is nil for a blank.
+	sent any
 }
 
 // cellsIn gives the field of each row. Rows come alone or in a list.
-func cellsIn(ctx context.Context, field *schema.Field, rows reflect.Value) (cells []cell, _ error) {
+func cellsIn(ctx context.Context, field *schema.Field, rows reflect.Value) (cells []*cell, _ error) {
 	switch rows.Kind() {
 	case reflect.Pointer, reflect.Interface:
 		return cellsIn(ctx, field, rows.Elem())
@@ -36,10 +38,10 @@ func cellsIn(ctx context.Context, field *schema.Field, rows reflect.Value) (cell
 		if rows.Type() != field.Schema.ModelType || !rows.CanAddr() {
 			return nil, fmt.Errorf("a row must be a map or a pointer to %s, and not %s", field.Schema.ModelType, rows.Type())
 		}
-		cells = []cell{{ctx: ctx, field: field, inStruct: rows}}
+		cells = []*cell{{ctx: ctx, field: field, inStruct: rows}}
 	case reflect.Map:
 		if row, ok := rows.Interface().(map[string]any); ok && row != nil {
-			cells = []cell{{ctx: ctx, field: field, inMap: row}}
+			cells = []*cell{{ctx: ctx, field: field, inMap: row}}
 		}
 	}
 	return cells, nil
@@ -58,10 +60,11 @@ func (c *cell) isBlank() bool {
 	return !c.value().IsValid() || c.value().IsZero()
 }
 
-// holdsGiven allows for a field whose type is not that of the ID.
-func (c *cell) holdsGiven() bool {
-	given := reflect.ValueOf(c.given)
-	return !c.isBlank() && given.CanConvert(c.value().Type()) && given.Convert(c.value().Type()).Equal(c.value())
+// holds allows for a field whose type is not that of the ID.
+func (c *cell) holds(id any) bool {
+	wanted, held := reflect.ValueOf(id), c.value()
+	return !c.isBlank() && wanted.CanConvert(held.Type()) &&
+		reflect.DeepEqual(wanted.Convert(held.Type()).Interface(), held.Interface())
 }
 
 func (c *cell) give(value any) error {

@@ -42,6 +42,7 @@ func (p plugin) Initialize(db *gorm.DB) error {
 	create := db.Callback().Create()
 	return errors.Join(
 		create.Before("*").Register("idmint:fill", p.fill),
+		create.Before("gorm:create").Register("idmint:note", noteSent),
 		create.Before("gorm:save_after_associations").Register("idmint:confirm", confirm),
 	)
 }
@@ -82,8 +83,8 @@ func optionOf(field *schema.Field) (string, bool) {
 
 func (p plugin) fillField(db *gorm.DB, field *schema.Field, option string) error {
 	statement := db.Statement
-	cells, err := cellsIn(statement.Context, field, reflect.ValueOf(statement.Dest))
-	cells = slices.DeleteFunc(cells, func(c cell) bool { return !c.isBlank() })
+	column, err := cellsIn(statement.Context, field, reflect.ValueOf(statement.Dest))
+	cells := slices.DeleteFunc(slices.Clone(column), func(c *cell) bool { return !c.isBlank() })
 	if err != nil || len(cells) == 0 {
 		return err
 	}
@@ -100,9 +101,7 @@ func (p plugin) fillField(db *gorm.DB, field *schema.Field, option string) error
 	for index := 0; index < len(cells) && err == nil; index++ {
 		err = cells[index].give(values[index])
 	}
-	if field == statement.Schema.PrioritizedPrimaryField {
-		db.InstanceSet(givenKeys, cells)
-	}
+	db.InstanceSet(filledCells, append(filledIn(db), column...))
 	return err
 }
 

@@ -45,6 +45,17 @@ type Note struct {
 	gorm.Model `idmint:"event,snowflake"`
 }
 
+type Member struct {
+	ID    int64  `idmint:"order"`
+	Name  string `gorm:"size:20;unique"`
+	Cards []Card
+}
+
+type Card struct {
+	Base
+	MemberID int64
+}
+
 type Unknown struct {
 	ID int64 `idmint:"nothing"`
 }
@@ -63,6 +74,29 @@ func expect(holds bool, claim string, seen any) {
 	if !holds {
 		log.Fatalf("it is not so that %s: %v", claim, seen)
 	}
+}
+
+// skipRows has the database skip a row. If it has RETURNING, GORM gives that row the next one's key.
+func skipRows(client *idmint.Client) {
+	db, err := gorm.Open(mysql.Open(os.Args[2]), &gorm.Config{Logger: logger.Discard})
+	check(err)
+	check(db.Use(gormidmint.New(client)))
+	check(db.AutoMigrate(&Member{}, &Card{}))
+	old := Member{Name: "old"}
+	check(db.Create(&old).Error)
+
+	ignore := db.Clauses(clause.Insert{Modifier: "IGNORE"}).Session(&gorm.Session{})
+	members := []Member{{Name: "old"}, {Name: "new"}}
+	check(ignore.Create(&members).Error)
+	expect(members[0].ID == 0 && members[1].ID == old.ID+2, "a skipped row has no ID", members)
+	members = []Member{old, {Name: "after"}}
+	check(ignore.Create(&members).Error)
+	expect(members[0].ID == old.ID && members[1].ID == old.ID+3, "a row keeps its own key", members)
+	members = []Member{{Name: "old"}, {ID: 7, Name: "given"}}
+	check(ignore.Create(&members).Error)
+	expect(members[0].ID == 0 && members[1].ID == 7, "a given key hides no skipped row", members)
+	err = ignore.Create(&[]Member{{Name: "old", Cards: []Card{{}}}, {Name: "last"}}).Error
+	expect(strings.Contains(fmt.Sprint(err), "met a conflict"), "no child goes to another row", err)
 }
 
 func main() {
@@ -93,6 +127,8 @@ func main() {
 	expect(upserted[0].ID == first.ID+9 && upserted[1].ID == 0, "only a new row keeps its ID", upserted)
 	err = upsert.Create(&Order{Number: "given", Events: []Event{{}}}).Error
 	expect(strings.Contains(fmt.Sprint(err), "met a conflict"), "no child refers to a missing row", err)
+
+	skipRows(client)
 
 	var note Note
 	check(db.Create(&note).Error)
