@@ -213,6 +213,19 @@ def fork_while_other_threads_hold_the_locks():
     os._exit(0)
 
 
+def import_nothing_during_calls():
+    """A child of fork would wait for ever for a module that another thread was importing."""
+    working = idmint.Client(NODE, **PATIENT)
+    failing = idmint.Client(NODE.replace("http:", "https:"), timeout=0.3)
+    before = set(sys.modules)
+    for client in working, failing:
+        for tag in "order", "nothing":
+            for call in client.next, client.next_text:
+                with contextlib.suppress(idmint.IdmintError):
+                    call(tag)
+    print(working.number("invoice", "acme"), *sorted(set(sys.modules) - before))
+
+
 def patch_with_gevent_late():
     client = idmint.Client(NODE, **PATIENT)
     import gevent.monkey

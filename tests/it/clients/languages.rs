@@ -139,6 +139,14 @@ fn a_waiting_python_call_fails_in_a_forked_child_whatever_locks_were_held() {
 }
 
 #[test]
+fn python_calls_import_nothing_that_a_fork_could_leave_locked() {
+    assert_eq!(
+        check_python("import_nothing_during_calls").out(),
+        "I-acme-0001\n"
+    );
+}
+
+#[test]
 fn gevent_may_patch_after_a_client_has_been_made() {
     let folder = tempfile::tempdir().unwrap();
     let mut pip = installed::python();

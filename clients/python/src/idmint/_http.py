@@ -1,5 +1,7 @@
 """One request to one node, over kept connections."""
 
+# The first lookup of a name would import this, and a fork meanwhile would leave it locked.
+import encodings.idna  # noqa: F401
 import os
 import socket
 from contextlib import suppress
