@@ -6,7 +6,7 @@ import sys
 
 import idmint
 from idmint.sqlalchemy import next_id, next_snowflake, next_text
-from sqlalchemy import BigInteger, create_engine, insert, select
+from sqlalchemy import BigInteger, create_engine, insert, select, update
 from sqlalchemy.exc import StatementError
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
@@ -35,6 +35,16 @@ class Event(Base):
     __tablename__ = "events"
     id: Mapped[int] = mapped_column(
         BigInteger, primary_key=True, default=next_snowflake(client, "event")
+    )
+
+
+class Copy(Base):
+    """No index would catch a repeated number."""
+
+    __tablename__ = "copies"
+    id: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    number: Mapped[str] = mapped_column(
+        default=next_text(client, "receipt"), onupdate=next_text(client, "receipt")
     )
 
 
@@ -73,6 +83,27 @@ def with_threads():
         session.add_all([Order(), Order()])
         session.commit()
         print(*session.scalars(select(Order.id).order_by(Order.id)), sep="\n")
+        refuse_one_id_for_many_rows(session)
+
+
+def refuse_one_id_for_many_rows(session):
+    copy = insert(Copy).from_select(["id"], select(Order.id))
+    for statement in [
+        copy,
+        insert(Copy.__table__).from_select(["id"], select(Order.id)),
+        select(Copy).from_statement(copy.returning(Copy)),
+        select(copy.returning(Copy.id).cte()),
+        update(Copy).values(id=Copy.id + 1),
+    ]:
+        try:
+            session.execute(statement)
+        except StatementError as error:
+            assert isinstance(error.orig, idmint.RefusedError), error
+        else:
+            raise AssertionError(f"it ran: {statement}")
+    session.execute(insert(Copy).from_select(["id", "number"], select(Order.id, Order.id)))
+    session.execute(insert(Copy).values([{"id": 1}, {"id": 2}]))
+    assert len(set(session.scalars(select(Copy.number)))) == 4
 
 
 asyncio.run(with_asyncio())
