@@ -82,6 +82,18 @@ impl Connection {
         }))
     }
 
+    /// A request's body, which notes when it has been read to its end.
+    fn followed(&self, body: Incoming) -> Body {
+        if body.is_end_stream() {
+            return Body::empty();
+        }
+        let progress = self.progress.clone();
+        Body::new(body.with_trailers(async move {
+            progress.is_body_unread.store(false, Relaxed);
+            None
+        }))
+    }
+
     /// The response, or a refusal if there is no memory to send it.
     fn fitted(&self, response: Response) -> Response {
         let length = response.body().size_hint().exact().unwrap_or(u64::MAX);
@@ -103,6 +115,7 @@ impl Connection {
         self.progress.enter(HANDLING);
         let is_probe = matches!(request.uri().path(), "/healthz" | "/readyz");
         let has_body = !request.body().is_end_stream();
+        self.progress.is_body_unread.store(has_body, Relaxed);
         let echo = request.headers().get(ECHO);
         let echo = echo.filter(|echo| echo.len() <= MAX_ECHO_BYTES).cloned();
         let has_room = self
@@ -119,6 +132,7 @@ impl Connection {
             let answer = Box::pin(for_key.answer(app)).await;
             self.counted(answer.into_response())
         } else {
+            let request = request.map(|body| self.followed(body));
             let response = self.fitted(Box::pin(router.clone().call(request)).await?);
             // A probe that finds the node starting or stopping is no failed request.
             if is_probe {
@@ -130,7 +144,10 @@ impl Connection {
         if let Some(echo) = echo {
             response.headers_mut().insert(ECHO, echo);
         }
+        // hyper hangs up if the rest of an unread body has not arrived yet. The client must be told,
+        // or its next request would fail.
         if !has_room
+            || self.progress.is_body_unread.load(Relaxed)
             || self.is_leaving()
             || place.is_some_and(Place::should_make_room)
             || app.service.draining.load(Relaxed)

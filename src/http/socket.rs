@@ -51,6 +51,8 @@ pub(super) struct Progress {
     has_progressed: AtomicBool,
     /// Whether more of the answer is to come, once what there is has been written.
     pub is_streaming: AtomicBool,
+    /// Whether the present request has a body that no handler has read to its end.
+    pub is_body_unread: AtomicBool,
     /// How much of the present request has been read.
     request_bytes: AtomicUsize,
     /// The most that has been read of one request, and the most that has waited to be written.

@@ -47,6 +47,39 @@ fn a_dribbled_head_is_cut_off_and_an_idle_connection_is_not() {
 }
 
 #[test]
+fn an_answer_that_leaves_a_body_unread_says_that_the_connection_ends() {
+    let database = Database::sqlite();
+    let node = database.node().tag("order", "").start();
+    for (request, status) in [
+        ("POST /admin/tags", 401),
+        ("POST /nothing", 404),
+        ("PUT /healthz", 405),
+        ("GET /healthz", 200),
+    ] {
+        let mut stream = connect(&node);
+        let head = format!("{request} HTTP/1.1\r\ncontent-length: 2\r\n\r\n");
+        send(&mut stream, &head);
+        let mut text = String::new();
+        stream.read_to_string(&mut text).unwrap();
+        assert!(text.starts_with(&format!("HTTP/1.1 {status}")), "{text}");
+        assert!(text.contains("connection: close"), "{text}");
+    }
+
+    let mut stream = connect(&node);
+    for body in [
+        "content-length: 2\r\n\r\n{}",
+        "transfer-encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n\r\n",
+        "\r\n",
+    ] {
+        let request = format!("POST /segment/order HTTP/1.1\r\n{body}");
+        send(&mut stream, &request);
+        let text = answer(&mut stream);
+        assert!(text.starts_with("HTTP/1.1 200"), "{text}");
+        assert!(!text.contains("connection: close"), "{text}");
+    }
+}
+
+#[test]
 fn an_idle_connection_ends_after_its_timeout() {
     let database = Database::sqlite();
     let node = database.node().set("idle_timeout", "1s").start();
