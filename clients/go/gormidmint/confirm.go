@@ -1,9 +1,12 @@
 package gormidmint
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
@@ -35,21 +38,24 @@ func confirm(db *gorm.DB) {
 	if len(cells) == 0 || db.Error != nil || db.DryRun {
 		return
 	}
-	rows := countRows(db.Statement.ReflectValue)
+	hasSkipped := db.RowsAffected != countRows(db.Statement.ReflectValue)
+	hasReturning := slices.Contains(db.Callback().Create().Clauses, "RETURNING")
 	// Without RETURNING, GORM overwrites the keys in maps with its guess at what AUTO_INCREMENT made. With it, GORM
 	// goes by position, so a row that the database has skipped gets the values of the next.
-	if !slices.Contains(db.Callback().Create().Clauses, "RETURNING") || db.RowsAffected != rows {
-		for _, c := range cells {
-			if c.sent != nil && !c.holds(c.sent) {
-				_ = db.AddError(c.set(c.sent))
-			}
+	if !hasReturning || hasSkipped {
+		if putBack(db, cells) && hasReturning && !returnsOneColumn(db) {
+			_ = db.AddError(errors.New("the database skipped a row, and GORM has put returned values into the wrong rows; create these rows one at a time"))
 		}
 	}
-	newKeys := slices.DeleteFunc(cells, func(c *cell) bool {
-		return c.given == nil || c.field != db.Statement.Schema.PrioritizedPrimaryField
-	})
-	if len(newKeys) > 0 && mayHaveMetOtherRows(db, newKeys, rows) {
-		_ = db.AddError(takeBackUnstored(db, newKeys))
+	// MySQL's count cannot show a conflict, and any unique index may cause one, whichever columns the clause names.
+	if _, isUpsert := db.Statement.Clauses["ON CONFLICT"]; !isUpsert && !hasSkipped {
+		return
+	}
+	for _, field := range db.Statement.Schema.PrimaryFields {
+		newKeys := slices.DeleteFunc(slices.Clone(cells), func(c *cell) bool { return c.field != field || c.given == nil })
+		if len(newKeys) > 0 {
+			_ = db.AddError(takeBackUnstored(db, newKeys))
+		}
 	}
 }
 
@@ -60,12 +66,20 @@ func countRows(rows reflect.Value) int64 {
 	return 1
 }
 
-// mayHaveMetOtherRows reports whether a conflict may have kept a row with a new key from being inserted.
-func mayHaveMetOtherRows(db *gorm.DB, newKeys []*cell, rows int64) bool {
-	onConflict, ok := db.Statement.Clauses["ON CONFLICT"].Expression.(clause.OnConflict)
-	// GORM itself names the primary key when it saves associations, and each row then counts once.
-	isOnKey := len(onConflict.Columns) == 1 && onConflict.Columns[0].Name == newKeys[0].field.DBName
-	return ok && !isOnKey || db.RowsAffected != rows || int64(len(newKeys)) != rows
+// putBack gives each cell what the insert has carried, and reports whether any held something else.
+func putBack(db *gorm.DB, cells []*cell) (hasChanged bool) {
+	for _, c := range cells {
+		if c.sent != nil && !c.holds(c.sent) {
+			hasChanged = true
+			_ = db.AddError(c.set(c.sent))
+		}
+	}
+	return hasChanged
+}
+
+func returnsOneColumn(db *gorm.DB) bool {
+	returning, ok := db.Statement.Clauses["RETURNING"].Expression.(clause.Returning)
+	return ok && len(returning.Columns) == 1 && returning.Columns[0].Name != "*"
 }
 
 // takeBackUnstored empties the keys that are not in the table, and fails if children were to refer to one.
@@ -76,28 +90,41 @@ func takeBackUnstored(db *gorm.DB, cells []*cell) error {
 		keys = append(keys, c.given)
 	}
 	var stored []string
-	table := db.Session(&gorm.Session{NewDB: true}).Table(db.Statement.Table)
+	// The setting keeps GORM's dbresolver from asking a replica, which may not have the rows yet.
+	table := db.Session(&gorm.Session{NewDB: true}).Set("gorm:db_resolver:write", true).Table(db.Statement.Table)
 	table.Statement.TableExpr = db.Statement.TableExpr
-	err := table.Where(clause.IN{Column: field.DBName, Values: keys}).Pluck(field.DBName, &stored).Error
-	slices.Sort(stored)
+	if err := table.Where(clause.IN{Column: field.DBName, Values: keys}).Pluck(field.DBName, &stored).Error; err != nil {
+		return err
+	}
+	isStored := map[string]bool{}
+	for _, key := range stored {
+		// PostgreSQL pads a CHAR.
+		isStored[strings.TrimRight(key, " ")] = true
+	}
+	var fault error
 	for _, c := range cells {
-		if _, isStored := slices.BinarySearch(stored, fmt.Sprint(c.given)); err != nil || isStored || !c.holds(c.given) {
+		if isStored[strings.TrimRight(fmt.Sprint(c.given), " ")] || !c.holds(c.given) {
 			continue
 		}
-		if err = c.set(nil); err == nil && c.hasChildren() {
-			err = fmt.Errorf("%s met a conflict, so its ID is not known and its associations cannot be saved", field.Schema.Name)
+		fault = cmp.Or(fault, c.set(nil))
+		if fault == nil && c.hasChildrenToSave(db.Statement) {
+			fault = fmt.Errorf("%s met a conflict, so its ID is not known and its associations cannot be saved", field.Schema.Name)
 		}
 	}
-	return err
+	return fault
 }
 
-func (c *cell) hasChildren() bool {
+func (c *cell) hasChildrenToSave(statement *gorm.Statement) bool {
 	if c.inMap != nil {
 		return false
 	}
+	columns, isRestricted := statement.SelectAndOmitColumns(true, false)
 	relations := &c.field.Schema.Relationships
 	return slices.ContainsFunc(slices.Concat(relations.HasOne, relations.HasMany, relations.Many2Many), func(r *schema.Relationship) bool {
-		_, isZero := r.Field.ValueOf(c.ctx, c.inStruct)
-		return !isZero
+		if isSelected, isNamed := columns[r.Name]; !isSelected && (isNamed || isRestricted) {
+			return false
+		}
+		children, isZero := r.Field.ValueOf(c.ctx, c.inStruct)
+		return !isZero && countRows(reflect.Indirect(reflect.ValueOf(children))) > 0
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"slices"
 	"strings"
 
 	"gorm.io/driver/mysql"
@@ -56,6 +57,13 @@ type Card struct {
 	MemberID int64
 }
 
+type Seat struct {
+	Hall   int64  `gorm:"primaryKey;autoIncrement:false"`
+	Number int64  `gorm:"primaryKey;autoIncrement:false" idmint:"order"`
+	Name   string `gorm:"size:20;unique"`
+	Price  int
+}
+
 type Unknown struct {
 	ID int64 `idmint:"nothing"`
 }
@@ -76,12 +84,12 @@ func expect(holds bool, claim string, seen any) {
 	}
 }
 
-// skipRows has the database skip a row. If it has RETURNING, GORM gives that row the next one's key.
-func skipRows(client *idmint.Client) {
+// meetConflicts uses RETURNING if the database has it. GORM then gives a skipped row the next one's key.
+func meetConflicts(client *idmint.Client) {
 	db, err := gorm.Open(mysql.Open(os.Args[2]), &gorm.Config{Logger: logger.Discard})
 	check(err)
 	check(db.Use(gormidmint.New(client)))
-	check(db.AutoMigrate(&Member{}, &Card{}))
+	check(db.AutoMigrate(&Member{}, &Card{}, &Seat{}))
 	old := Member{Name: "old"}
 	check(db.Create(&old).Error)
 
@@ -97,6 +105,20 @@ func skipRows(client *idmint.Client) {
 	expect(members[0].ID == 0 && members[1].ID == 7, "a given key hides no skipped row", members)
 	err = ignore.Create(&[]Member{{Name: "old", Cards: []Card{{}}}, {Name: "last"}}).Error
 	expect(strings.Contains(fmt.Sprint(err), "met a conflict"), "no child goes to another row", err)
+	check(ignore.Create(&Member{Name: "old", Cards: []Card{}}).Error)
+	check(ignore.Omit(clause.Associations).Create(&Member{Name: "old", Cards: []Card{{}}}).Error)
+
+	members = []Member{{Name: "old"}, {Name: "returned"}}
+	err = ignore.Clauses(clause.Returning{Columns: []clause.Column{{Name: "id"}, {Name: "name"}}}).Create(&members).Error
+	hasReturning := slices.Contains(db.Callback().Create().Clauses, "RETURNING")
+	expect(strings.Contains(fmt.Sprint(err), "wrong rows") == hasReturning, "shifted values are an error", err)
+
+	// MySQL counts two for the row that changes and none for the other, as if both were new.
+	check(db.Create(&[]Seat{{Hall: 1, Name: "a"}, {Hall: 1, Name: "b"}}).Error)
+	seats := []Seat{{Hall: 1, Name: "a", Price: 5}, {Hall: 1, Name: "b"}}
+	onKey := clause.OnConflict{Columns: []clause.Column{{Name: "number"}}, DoUpdates: clause.AssignmentColumns([]string{"price"})}
+	check(db.Clauses(onKey).Create(&seats).Error)
+	expect(seats[0].Number == 0 && seats[1].Number == 0, "a part of a key is taken back too", seats)
 }
 
 func main() {
@@ -128,7 +150,7 @@ func main() {
 	err = upsert.Create(&Order{Number: "given", Events: []Event{{}}}).Error
 	expect(strings.Contains(fmt.Sprint(err), "met a conflict"), "no child refers to a missing row", err)
 
-	skipRows(client)
+	meetConflicts(client)
 
 	var note Note
 	check(db.Create(&note).Error)
