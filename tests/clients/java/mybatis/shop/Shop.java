@@ -60,7 +60,7 @@ public class Shop {
   }
 }
 
-class Purchase {
+class Purchase extends Timed {
   @IdmintId("order")
   Long id;
 }

@@ -92,7 +92,10 @@ public final class MybatisPlusGenerator implements IdentifierGenerator {
           table.getIdType() == IdType.ASSIGN_ID
               || table.getIdType() == IdType.ASSIGN_UUID && type == String.class;
       require(isAssigned, member, "needs @TableId(type = IdType.ASSIGN_ID)");
-      annotation = member.getAnnotation(IdmintId.class);
+      // A subclass comes first, and its field hides that of its superclass.
+      if (annotation == null) {
+        annotation = member.getAnnotation(IdmintId.class);
+      }
     }
     return Optional.ofNullable(annotation);
   }
