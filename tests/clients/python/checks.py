@@ -49,8 +49,19 @@ def fork_by_python():
 
 def fork_by_c():
     """As uWSGI forks, without Python's hooks."""
-    # Python cannot hand the GIL to a thread that is gone, so none may be waiting for it.
-    take_around(lambda: time.sleep(0.5) or ctypes.PyDLL(None).fork())
+    # Python cannot hand the GIL to a thread that is gone, and from 3.13 no other lock either. So
+    # the workers end first. The README tells users of uWSGI what to do instead.
+    _workers._IDLE_SECONDS = 0.05
+
+    def fork():
+        for thread in threading.enumerate():
+            if thread.daemon:
+                thread.join()
+        # A thread that has been joined may still be letting go of the GIL.
+        time.sleep(0.5)
+        return ctypes.PyDLL(None).fork()
+
+    take_around(fork)
 
 
 def fork_without_the_kernels_help():
