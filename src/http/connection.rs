@@ -83,7 +83,7 @@ impl Connection {
     }
 
     /// A request's body, which notes when it has been read to its end.
-    fn followed(&self, body: Incoming) -> Body {
+    fn noting_its_end(&self, body: Incoming) -> Body {
         if body.is_end_stream() {
             return Body::empty();
         }
@@ -132,7 +132,7 @@ impl Connection {
             let answer = Box::pin(for_key.answer(app)).await;
             self.counted(answer.into_response())
         } else {
-            let request = request.map(|body| self.followed(body));
+            let request = request.map(|body| self.noting_its_end(body));
             let response = self.fitted(Box::pin(router.clone().call(request)).await?);
             // A probe that finds the node starting or stopping is no failed request.
             if is_probe {

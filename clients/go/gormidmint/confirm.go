@@ -38,17 +38,21 @@ func confirm(db *gorm.DB) {
 	if len(cells) == 0 || db.Error != nil || db.DryRun {
 		return
 	}
-	hasSkipped := db.RowsAffected != countRows(db.Statement.ReflectValue)
+	isCountOff := db.RowsAffected != countRows(db.Statement.ReflectValue)
 	hasReturning := slices.Contains(db.Callback().Create().Clauses, "RETURNING")
-	// Without RETURNING, GORM overwrites the keys in maps with its guess at what AUTO_INCREMENT made. With it, GORM
-	// goes by position, so a row that the database has skipped gets the values of the next.
-	if !hasReturning || hasSkipped {
-		if putBack(db, cells) && hasReturning && !returnsOneColumn(db) {
+	switch {
+	case !hasReturning:
+		// GORM has overwritten the keys in maps with its guess at what AUTO_INCREMENT made.
+		putBack(db, cells)
+	case isCountOff:
+		// GORM goes by position, so a row that the database has skipped gets the values of the next.
+		// Only the IDs can be put back.
+		if hasShifted := putBack(db, cells); hasShifted && !returnsOneColumn(db) {
 			_ = db.AddError(errors.New("the database skipped a row, and GORM has put returned values into the wrong rows; create these rows one at a time"))
 		}
 	}
 	// MySQL's count cannot show a conflict, and any unique index may cause one, whichever columns the clause names.
-	if _, isUpsert := db.Statement.Clauses["ON CONFLICT"]; !isUpsert && !hasSkipped {
+	if _, isUpsert := db.Statement.Clauses["ON CONFLICT"]; !isUpsert && !isCountOff {
 		return
 	}
 	for _, field := range db.Statement.Schema.PrimaryFields {
