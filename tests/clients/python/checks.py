@@ -49,15 +49,16 @@ def fork_by_python():
 
 def fork_by_c():
     """As uWSGI forks, without Python's hooks."""
-    # Python cannot hand the GIL to a thread that is gone, and from 3.13 no other lock either. So
-    # the workers end first. The README tells users of uWSGI what to do instead.
-    _workers._IDLE_SECONDS = 0.05
+    # From 3.13, Python may crash if any thread was waiting at such a fork, as the README warns.
+    must_end_workers = sys.version_info >= (3, 13)
+    if must_end_workers:
+        _workers._IDLE_SECONDS = 0.05
 
     def fork():
         for thread in threading.enumerate():
-            if thread.daemon:
+            if must_end_workers and thread.daemon:
                 thread.join()
-        # A thread that has been joined may still be letting go of the GIL.
+        # Python cannot hand the GIL to a thread that is gone, so none may be waiting for it.
         time.sleep(0.5)
         return ctypes.PyDLL(None).fork()
 
