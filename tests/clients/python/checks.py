@@ -100,19 +100,22 @@ def fork_with_a_worker_that_lives_on():
     client = idmint.Client(NODE, **PATIENT)
     print(*client.snowflakes(1000), flush=True)
     idle_connection = _http.Node.idle_connection
+    child_statuses = []
 
     def take_and_fork(node):
         _http.Node.idle_connection = idle_connection
         connection = idle_connection(node)
         if os.fork():
-            wait_for_child()
+            child_statuses.append(os.wait()[1])
         else:
-            connection.getresponse = connection.close = lambda: os._exit(0)
+            connection.getresponse = lambda: os._exit(1)
+            connection.close = lambda: os._exit(0)
         return connection
 
     _http.Node.idle_connection = take_and_fork
     numbers = [client.number("invoice", "acme") for _ in range(20)]
     assert numbers == [f"I-acme-{n:04}" for n in range(1, 21)], numbers
+    assert child_statuses == [0], "the child has sent a request on its parent's connection"
     print(*client.snowflakes(4000))
 
 
