@@ -7,6 +7,7 @@ use super::scenarios::node;
 use crate::support::*;
 
 const PAGE: &str = "<html><body>We will be back soon</body></html>\n";
+const HINTS_WITH_LENGTH: &str = "HTTP/1.1 103 Early Hints\r\ncontent-length: 0\r\n\r\n";
 const DRIPPING_HEAD: &str = "HTTP/1.1 200 OK\r\nx: ";
 const DRIPPING_BODY: &str = "HTTP/1.1 200 OK\r\ncontent-length: 1000000\r\n\r\n";
 
@@ -360,12 +361,12 @@ pub fn an_interim_answer_is_not_taken_for_the_last(language: Language) {
         "HTTP/1.1 100 Continue\r\n\r\n",
         "HTTP/1.1 102 Processing\r\n\r\nHTTP/1.1 102 Processing\r\n\r\n",
         "HTTP/1.1 103 Early Hints\r\nlink: </a.css>; rel=preload\r\n\r\n",
-        "HTTP/1.1 103 Early Hints\r\ncontent-length: 0\r\n\r\n",
+        HINTS_WITH_LENGTH,
     ] {
         // An older JDK cannot read past one, and asks again.
         match language {
             Language::Java => gateway.once(Fault::Prefixes(interim)),
-            _ => gateway.set(Fault::Prefixes(interim)),
+            _ => gateway.set(Fault::Interim(interim)),
         }
         for _ in 0..2 {
             numbers.extend(client.texts("number|invoice|acme||"));
@@ -373,4 +374,18 @@ pub fn an_interim_answer_is_not_taken_for_the_last(language: Language) {
     }
     let expected: Vec<_> = (1..=8).map(|n| format!("I-acme-000{n}")).collect();
     assert_eq!(numbers, expected);
+
+    // Without an echo, a call may fail, but must not give the number before. Every answer is late,
+    // since the JDK drops a kept connection on which one is already waiting.
+    let settings = Settings {
+        timeout_ms: 1_000,
+        ..cluster.settings()
+    };
+    client.open(settings).unwrap();
+    gateway.set(Fault::Interim(""));
+    gateway.once(Fault::Interim(HINTS_WITH_LENGTH));
+    for _ in 0..3 {
+        numbers.extend(client.call("number|invoice|acme||").unwrap_or_default());
+    }
+    assert!(numbers.is_sorted_by(|a, b| a < b), "{numbers:?}");
 }

@@ -30,6 +30,8 @@ pub enum Fault {
     CutsAnswer { tells_length: bool },
     /// Sends these bytes before the node's answer.
     Prefixes(&'static str),
+    /// Sends this interim answer first, and drops `Idmint-Echo`, which would hide a client's mistake.
+    Interim(&'static str),
     /// Gives the node's latest answer again.
     Replays,
     /// Passes no header to the node, and keeps its answer for each URL.
@@ -164,9 +166,16 @@ fn serve(mut client: &TcpStream, node: &Http, state: &Mutex<State>) -> io::Resul
             state.requests.push(request.clone());
             state.once.take().unwrap_or(state.fault.clone())
         };
+        let passes_echo = !matches!(fault, Fault::Interim(_));
         let forward = |tells_length| {
-            let passed = ["accept", "authorization", "idempotency-key", "idmint-echo"].map(header);
-            let passed: Vec<_> = passed.into_iter().flatten().copied().collect();
+            let passed = ["accept", "authorization", "idempotency-key"].map(header);
+            let echo = header("idmint-echo").filter(|_| passes_echo);
+            let passed: Vec<_> = passed
+                .into_iter()
+                .chain([echo])
+                .flatten()
+                .copied()
+                .collect();
             answer_of(node, &request, &passed, tells_length)
         };
         match fault {
@@ -176,7 +185,7 @@ fn serve(mut client: &TcpStream, node: &Http, state: &Mutex<State>) -> io::Resul
                 state.lock().latest_answer.clone_from(&answer);
                 client.write_all(&answer)?;
             }
-            Fault::Prefixes(prefix) => {
+            Fault::Prefixes(prefix) | Fault::Interim(prefix) => {
                 client.write_all(prefix.as_bytes())?;
                 // Long enough for a client that stops here to send its next request.
                 sleep(Duration::from_millis(50));

@@ -9,8 +9,10 @@ import java.net.Proxy;
 import java.net.URI;
 import java.nio.charset.StandardCharsets;
 import java.util.Map;
+import java.util.Set;
 import java.util.TreeMap;
 import java.util.concurrent.Callable;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
@@ -23,8 +25,15 @@ final class Exchange implements Callable<Answer> {
   /** A node sends this header back, which shows that its answer is to this request and no other. */
   private static final String ECHO = "Idmint-Echo";
 
+  /**
+   * The nodes that have sent an interim answer. The JDK may keep that connection, for any client in
+   * this JVM, although it is one answer behind. So their answers count only with an echo.
+   */
+  private static final Set<String> MUST_ECHO = ConcurrentHashMap.newKeySet();
+
   private final String echo = Long.toHexString(ThreadLocalRandom.current().nextLong());
   private final Settings settings;
+  private final String nodeUrl;
   private final String url;
   private final Request<?> request;
 
@@ -33,9 +42,10 @@ final class Exchange implements Callable<Answer> {
 
   Exchange(Settings settings, int node, Request<?> request) {
     this.settings = settings;
+    this.nodeUrl = settings.urls.get(node);
     // A new URL, so that no cache on the way can give one answer twice.
     String separator = request.path.contains("?") ? "&" : "?";
-    this.url = settings.urls.get(node) + request.path + separator + "_=" + echo;
+    this.url = nodeUrl + request.path + separator + "_=" + echo;
     this.request = request;
   }
 
@@ -76,12 +86,17 @@ final class Exchange implements Callable<Answer> {
         .getHeaderFields()
         .forEach((name, values) -> headers.put(String.valueOf(name), values.get(0)));
     if (status >= 100 && status < 200) {
+      MUST_ECHO.add(nodeUrl);
       connection.disconnect();
       throw new IOException("this JDK cannot read past the interim answer " + status);
     }
     if (!headers.getOrDefault(ECHO, echo).equals(echo)) {
       connection.disconnect();
       throw new IOException("its answer is to another request");
+    }
+    if (status == 200 && !headers.containsKey(ECHO) && MUST_ECHO.contains(nodeUrl)) {
+      connection.disconnect();
+      throw new IOException("it sends interim answers, and this answer has no " + ECHO);
     }
     ByteArrayOutputStream body = new ByteArrayOutputStream();
     // Closing the stream at its end gives the connection back to the JDK, which keeps it.
